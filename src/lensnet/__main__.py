@@ -1,0 +1,3 @@
+from lensnet.cli import main
+
+main()

@@ -1,0 +1,41 @@
+"""`calibrate`: from a folder of pairs to a camera that reconstructs with no network."""
+
+import time
+from pathlib import Path
+
+from lensnet.budget import Progress, Reporter, silent
+from lensnet.calibration.fit import fit_camera
+from lensnet.calibration.survey import survey_pairs
+from lensnet.calibration.verification import prediction_errors
+from lensnet.data.pairs import Pairs
+from lensnet.devices import seeded
+from lensnet.io.files import PathLike, check_writable
+from lensnet.io.images import check_format, write_image
+from lensnet.model import Model
+from lensnet.api.outcome import check_output, conclude
+
+
+def calibrate(
+    pairs: PathLike,
+    output: PathLike | None = None,
+    *,
+    limit: int | None = None,
+    save_psf: PathLike | None = None,
+    overwrite: bool = False,
+    progress: Reporter = silent,
+) -> Model:
+    """Fit an explicit camera to pairs. With an `output`, the model is saved there and a report is drawn beside it."""
+    started = time.monotonic()
+    check_output(output, overwrite)
+    if save_psf is not None:
+        check_format(Path(save_psf))
+        check_writable(Path(save_psf), overwrite=overwrite)
+    progress(Progress("Checking the pairs", 0))
+    with seeded(0):
+        survey = survey_pairs(Pairs.open(pairs, limit))
+        inverse = fit_camera(survey.sample, report=progress)
+    provenance = {"prediction_errors": prediction_errors(inverse.camera, survey)}
+    model = conclude(Model("calibrated", inverse, survey.sample.framing, provenance), survey, output, started)
+    if save_psf is not None:
+        write_image(Path(save_psf), model.psf(), deep=True)
+    return model

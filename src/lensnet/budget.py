@@ -1,0 +1,44 @@
+"""How much work a job may do."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What a long job tells its caller."""
+
+    phase: str
+    done: float  # of the phase, from 0 to 1
+    seconds_left: float | None = None
+    status: str = ""
+
+
+Reporter = Callable[[Progress], None]
+
+
+def silent(progress: Progress) -> None:
+    """The reporter of a caller that gave none."""
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A number of steps, a moment on `time.monotonic`, or whichever comes first."""
+
+    steps: float = math.inf
+    deadline: float = math.inf
+
+    def __iter__(self) -> Iterator[float]:
+        """Before each step, the fraction of the budget that is spent."""
+        start, step = time.monotonic(), 0
+        while step < self.steps and (now := time.monotonic()) < self.deadline:
+            yield max(step / self.steps, (now - start) / (self.deadline - start))
+            step += 1
+
+
+def share_of_time(deadline: float, share: float) -> float:
+    """The moment by which `share` of the time to `deadline` has passed."""
+    now = time.monotonic()
+    return now + share * (deadline - now)

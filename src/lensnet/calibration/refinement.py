@@ -1,0 +1,131 @@
+"""All of a camera's parts at once, by stochastic gradient descent from its least-squares PSF."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from lensnet.calibration.misfit import Misfit
+from lensnet.optics.camera import Camera
+from lensnet.optics.fourier import (
+    circular_blur,
+    circular_filter,
+    cosine_filter,
+    cosine_frequencies,
+    fourier_frequencies,
+    power_spectrum,
+)
+from lensnet.optics.operators import WINDOW_TERMS, polynomial_windows
+from lensnet.optics.resampling import spread
+
+import os
+O = dict(lr=.02, lrh=.015, ms=.05, fl=.01, lo=.3, fc=.25, sp=1., B=2, pos=0, wd=0., warp=10., ch=.1); O.update(eval("dict(%s)" % os.environ.get("O", "")))
+_MAP_KNOTS = (5, 7)
+
+
+class CameraParameters(nn.Module):
+    """Changes to a camera, each scaled so that one learning rate suits them all. Zero is the camera as given."""
+
+    def __init__(self, camera: Camera) -> None:
+        super().__init__()
+        self.start = {name: tensor.clone() for name, tensor in camera.named_buffers()}
+        self.layout, self.grid = camera.layout, camera.grid
+        channels, canvas = camera.framing.channels, camera.layout.canvas
+        shapes = {
+            "detail": (WINDOW_TERMS[-1], 1, *canvas),
+            "glow": (WINDOW_TERMS[-1], 1, *canvas),
+            "dispersion": (channels, *canvas),
+            "warp": (2, *_MAP_KNOTS),
+            "falloff": (channels, *_MAP_KNOTS),
+            "shading": (channels, *_MAP_KNOTS),
+            "rows": (camera.field[0], 1),
+            "columns": (camera.field[1],),
+            "colour": (channels, channels),
+            "slopes": (channels, camera.knots.shape[1] - 1),
+            "gamma": (),
+            "glare": (channels, 1, 1),
+            "black": (channels, 1, 1),
+            "sensor_power": (),
+        }
+        self.changes = nn.ParameterDict({name: nn.Parameter(torch.zeros(shape)) for name, shape in shapes.items()})
+        self.register_buffer("pixel_gains", torch.ones_like(camera.flat))
+        self.terms, self.dispersive = 1, False
+
+        # A PSF changes most where it is bright, so that is where its steps are largest.
+        brightness = circular_blur(circular_blur(camera.psfs[0, 0], 1).relu() ** 2, 2).relu().sqrt()
+        frequencies = fourier_frequencies(canvas)
+        if O.get("ms"): self.start["psfs"] = self.start["psfs"] * brightness**2 / (brightness**2 + (O["ms"] * brightness.max())**2)
+        self.envelope = brightness + O["fl"] * brightness.max()
+        self.detail_gains = 1 / (1 + (frequencies / O["fc"]) ** 2)
+        self.glow_gains = O["lo"] * brightness.max() / (1 + (frequencies / 0.01) ** 2)
+
+    def write(self, camera: Camera) -> None:
+        """Set the camera's tensors to differentiable functions of these parameters."""
+        start, change = self.start, self.changes
+        camera.layout = replace(self.layout, terms=self.terms)
+        camera.windows = polynomial_windows(camera.field, self.terms)
+        psfs = self.envelope * circular_filter(change["detail"][: self.terms], self.detail_gains)
+        first = start["psfs"][:1, :1]
+        if self.dispersive:
+            first = first + O["ch"] * self.envelope * change["dispersion"]
+        psfs = psfs + F.pad(first, (0, 0, 0, 0, 0, 0, 0, self.terms - 1))
+        if O["pos"]: psfs = torch.cat([psfs[:1].relu(), psfs[1:] * O.get("rs", 1)])
+        camera.psfs = psfs + circular_filter(change["glow"][: self.terms], self.glow_gains)
+
+        camera.warp = O["warp"] * spread(change["warp"], camera.field)
+        camera.falloff = _gain_map(2 * change["falloff"], camera.field) * self._spill()
+        camera.flat = _gain_map(change["shading"], camera.sensor) * self.pixel_gains
+        camera.colour = start["colour"] + 0.3 * change["colour"]
+
+        knots = start["knots"]
+        log_slopes = change["slopes"] + change["slopes"].mean(0) + change["gamma"] * (knots[:, 1:] + knots[:, :-1]).log()
+        tone = F.pad((log_slopes.exp() * knots.diff()).cumsum(1), (1, 0))
+        camera.tone = tone * knots[:, -4:-3] / tone[:, -4:-3]  # light keeps the scale of the scenes' mid-tones
+        camera.glare = change["glare"].clone()
+        camera.black = start["black"] + 0.05 * start["exposure"] * change["black"]
+        camera.sensor_power = (0.3 * O["sp"] * change["sensor_power"]).exp()
+
+    def _spill(self) -> Tensor:
+        """1 inside the scene's frame; beyond it, how much of the edge's light each row and column repeats."""
+        top, left, height, width = self.layout.field
+        rows, columns = torch.arange(top, top + height)[:, None], torch.arange(left, left + width)
+        down = torch.where((rows >= 0) & (rows < self.grid[0]), 1, self.changes["rows"])
+        return down * torch.where((columns >= 0) & (columns < self.grid[1]), 1, self.changes["columns"])
+
+
+def descend(
+    parameters: CameraParameters, camera: Camera, scenes: Tensor, captures: Tensor, misfit: Misfit, schedule: Iterable[float]
+) -> None:
+    """Take a step of Adam for each fraction of the way that `schedule` yields."""
+    kernels = [parameters.changes[name] for name in ("detail", "glow", "dispersion")]
+    others = [p for p in parameters.parameters() if all(p is not q for q in kernels)]
+    optimizer = torch.optim.AdamW([{"params": kernels, "weight_decay": O["wd"]}, {"params": others, "weight_decay": 0}], betas=(0.9, 0.99), fused=True)
+    for step, done in enumerate(schedule):
+        for group, rate in zip(optimizer.param_groups, (O["lrh"], O["lr"])):
+            group["lr"] = rate * min((step + 1) / 10, 1, 1.5 * (1 - done))
+        batch = torch.randperm(len(scenes))[:O["B"]]
+        parameters.write(camera)
+        optimizer.zero_grad()
+        misfit(camera.predict(scenes[batch]) - captures[batch]).mean().backward()
+        optimizer.step()
+    with torch.no_grad():
+        parameters.write(camera)
+
+
+def pixel_gains(predicted: Tensor, measured: Tensor) -> Tensor:
+    """Dust and pixel-to-pixel gain: the fine part of the error that follows each pixel's brightness in every pair."""
+    fine = 1 - torch.exp(-((cosine_frequencies((measured.shape[2], measured.shape[3])) / 0.05) ** 2))
+    level = predicted.clamp(min=0.03 * float(predicted.mean()))
+    weights = level / (level.mean((1, 2, 3), keepdim=True) + 0.2 * level.mean()) ** 1.5
+    votes = cosine_filter(measured - predicted, fine) * weights / (level * weights).sum(0)
+    gains = votes.sum(0, keepdim=True)
+    # With alternate signs the pattern cancels and only its noise is left.
+    departures = votes - gains * level * weights / (level * weights).sum(0)
+    chance = departures[::2].sum(0, keepdim=True) - departures[1::2].sum(0, keepdim=True)
+    return 1 + cosine_filter(gains, (1 - power_spectrum(chance) / power_spectrum(gains)).relu())[0].clamp(-0.9, 1)
+
+
+def _gain_map(knots: Tensor, size: tuple[int, int]) -> Tensor:
+    return spread(knots.mean(0) + 0.2 * knots, size).exp()

@@ -1,0 +1,25 @@
+"""The pairs that calibration holds in memory."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from lensnet.optics.framing import Framing
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Checked pairs under their framing. The last `held_out` of them only ever judge a fit."""
+
+    framing: Framing
+    captures: Tensor  # oriented
+    scenes: Tensor  # on the framing's grid
+    held_out: int
+
+    @property
+    def fitted(self) -> slice:
+        return slice(0, len(self.scenes) - self.held_out)
+
+    @property
+    def unseen(self) -> slice:
+        return slice(len(self.scenes) - self.held_out, None)

@@ -1,0 +1,190 @@
+"""Looks over a set of pairs for what goes wrong in collecting them, and mends it or names it."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from lensnet.calibration.alignment import (
+    Matcher,
+    Placement,
+    capture_thumbnails,
+    find_channel_order,
+    find_placement,
+    scene_thumbnails,
+)
+from lensnet.calibration.field_of_view import picture_region
+from lensnet.calibration.sample import Sample
+from lensnet.calibration.stack import Stack, exposure_fault, read_stack
+from lensnet.data.pairs import Pair, Pairs, list_some
+from lensnet.errors import PairsError
+from lensnet.optics.fourier import cosine_frequencies, size_of, to_cosine
+from lensnet.optics.framing import Framing
+from lensnet.optics.resampling import bin_pixels, resize
+
+FEWEST_PAIRS = 6
+MOST_PIXELS = 200_000  # larger frames are binned
+_SAMPLE_PAIRS = 192  # the most that are held in memory
+_SEARCH_PAIRS = 40
+_LAGS = (1, -1, 2, -2)
+
+
+@dataclass
+class Survey:
+    sample: Sample
+    training: Pairs  # those beyond the sample have yet to pass `admits`
+    validation: Pairs
+    matcher: Matcher
+    checked: frozenset[Pair]
+    mended: list[str]
+    left_out: dict[str, str] = field(default_factory=dict)  # the reason for each pair's name
+
+    @property
+    def notes(self) -> list[str]:
+        reasons = dict.fromkeys(self.left_out.values())
+        names = ([name for name, why in self.left_out.items() if why == reason] for reason in reasons)
+        return self.mended + [f"Left out {list_some(some)}: {why}." for some, why in zip(names, reasons, strict=True)]
+
+    def admits(self, pair: Pair, capture: Tensor, scene: Tensor) -> bool:
+        """Check a pair as it is read, so that a large set costs no pass of its own."""
+        if pair in self.checked:
+            return True
+        fault = exposure_fault(capture, scene)
+        thumbnail = capture_thumbnails(bin_pixels(capture, self.sample.framing.binning))
+        if not fault and not self.matcher.matches(thumbnail, scene_thumbnails(scene)):
+            fault = _mismatch(capture[0])
+        if fault:
+            self.left_out[pair.name] = fault
+        return not fault
+
+
+def survey_pairs(pairs: Pairs, most_pixels: int = MOST_PIXELS) -> Survey:
+    _require_enough(pairs, len(pairs), {})
+    stack = read_stack(pairs.spread(_SAMPLE_PAIRS), most_pixels)
+    _check_folders(stack)
+    _require_enough(pairs, len(stack.pairs), stack.faults)
+    mended = []
+    placement = _place(stack)
+    if not placement.convincing:
+        lag = _find_lag(pairs, most_pixels)
+        mended.append(
+            f"The numbering is off by {abs(lag)}: each capture shows the scene {abs(lag)} "
+            f"{'after' if lag > 0 else 'before'} its own. They were paired anew."
+        )
+        pairs = pairs.shifted(lag)
+        stack = read_stack(pairs.spread(_SAMPLE_PAIRS), most_pixels)
+        placement = _place(stack)
+
+    matcher = Matcher(capture_thumbnails(stack.captures), scene_thumbnails(stack.scenes), placement)
+    matching = (matcher.scores > matcher.threshold).tolist()
+    strangers = [pair.name for pair, matches in zip(stack.pairs.items, matching, strict=True) if not matches]
+    if len(strangers) > len(matching) / 3:
+        raise PairsError(
+            f"{pairs.folder}: {len(strangers)} of {len(matching)} captures do not match their scenes: "
+            f"{list_some(strangers)}. Check whether the numbering slips, or the camera moved, at the first of them."
+        )
+    left_out = stack.faults | {
+        pair.name: _mismatch(capture) for pair, capture in zip(stack.pairs.items, stack.captures, strict=True) if pair.name in strangers
+    }
+    good = [index for index, matches in enumerate(matching) if matches]
+    _require_enough(pairs, len(good), left_out)
+
+    # The split is the same in every run, so that a calibrated camera has not seen a later training's validation pairs.
+    order = [good[index] for index in torch.randperm(len(good), generator=torch.Generator().manual_seed(0))]
+    held_out = min(max(2, len(good) // 12), 16)
+    framing = _frame(stack, placement, good)
+    scenes = torch.cat([framing.to_grid(stack.scenes[index : index + 1]) for index in order])
+    sample = Sample(framing, framing.arrange(stack.captures[order]), scenes, held_out)
+    validation = pairs.having(stack.pairs.items[index] for index in order[-held_out:])
+    training = pairs.having(pair for pair in pairs.items if pair not in validation.items and pair.name not in left_out)
+    mended += _describe(framing)
+    return Survey(sample, training, validation, matcher, frozenset(stack.pairs.items), mended, left_out)
+
+
+def _mismatch(capture: Tensor) -> str:
+    """Even a faint capture shades across the sensor by more than its noise does."""
+    shading, whole = F.adaptive_avg_pool2d(capture, 6).std((1, 2)), capture.std((1, 2))
+    return "the capture is black" if (shading < 0.3 * whole).all() else "the capture does not match its scene"
+
+
+def _require_enough(pairs: Pairs, usable: int, faults: dict[str, str]) -> None:
+    if usable < FEWEST_PAIRS:
+        cause = "".join(f" In {name}, {fault}." for name, fault in list(faults.items())[:2])
+        raise PairsError(f"{pairs.folder} gives {usable} usable pairs.{cause} Collect at least {FEWEST_PAIRS} good ones.")
+
+
+def _check_folders(stack: Stack) -> None:
+    def sharpness(images: Tensor) -> float:
+        power = to_cosine(resize(images[:_SEARCH_PAIRS].mean(1, keepdim=True), (32, 32))).square().mean((0, 1))
+        frequencies = cosine_frequencies((32, 32))
+        return float(power[(frequencies > 0.1) & (frequencies < 0.3)].sum() / power[frequencies < 0.05].sum())
+
+    if len(stack.pairs) and sharpness(stack.captures) > 3 * sharpness(stack.scenes):
+        raise PairsError(
+            f"{stack.pairs.folder}: lensless/ holds sharp pictures and lensed/ holds blurs, so the folders are swapped. "
+            "Exchange their names."
+        )
+
+
+def _place(stack: Stack) -> Placement:
+    chosen = slice(None, None, math.ceil(len(stack.pairs) / _SEARCH_PAIRS))
+    return find_placement(capture_thumbnails(stack.captures[chosen]), scene_thumbnails(stack.scenes[chosen]))
+
+
+def _find_lag(pairs: Pairs, most_pixels: int) -> int:
+    for lag in _LAGS:
+        stack = read_stack(pairs.shifted(lag).spread(_SEARCH_PAIRS), most_pixels)
+        if len(stack.pairs) >= FEWEST_PAIRS and _place(stack).convincing:
+            return lag
+    raise PairsError(
+        f"{pairs.folder}: the captures do not match the scenes at any orientation, size or nearby numbering. "
+        "Check that files of one name belong together, that the scenes differ, and that the camera stood still; "
+        "if the captures are very noisy, give more pairs."
+    )
+
+
+def _frame(stack: Stack, placement: Placement, good: list[int]) -> Framing:
+    channels = stack.captures.shape[1]
+    colours = (images.mean((2, 3))[good] for images in (stack.captures, stack.scenes))
+    region = picture_region(resize(stack.scenes.amax((0, 1))[None, None], stack.scene_size)[0, 0])
+    framing = Framing(
+        capture_size=stack.capture_size,
+        scene_size=stack.scene_size,
+        channels=channels,
+        grid=(0, 0),
+        region=region,
+        binning=stack.binning,
+        quarter_turns=placement.quarter_turns,
+        mirrored=placement.mirrored,
+        channel_order=find_channel_order(*colours) if channels == 3 else (0, 1, 2),
+        scenes_vary_in_size=stack.scenes_vary_in_size,
+        brightest_capture=float(stack.captures.mean((1, 2, 3)).max()),
+    )
+    height, width = (extent * max(size_of(stack.captures)) for extent in placement.extent)
+    # Scenes that all but fill the sensor's frame are taken to fill it; the camera's warp takes up the rest.
+    fills = all(abs(found / side - 1) < 0.025 for found, side in zip((height, width), framing.sensor, strict=True))
+    return replace(framing, grid=framing.sensor if fills else (round(height), round(width)))
+
+
+def _describe(framing: Framing) -> list[str]:
+    orientation = {
+        (0, True): "flipped left to right",
+        (2, True): "flipped upside down",
+        (1, True): "flipped about a diagonal",
+        (3, True): "flipped about a diagonal",
+    }.get((framing.quarter_turns, framing.mirrored), f"turned by {90 * framing.quarter_turns} degrees")
+    order = "".join("RGB"[framing.channel_order.index(channel)] for channel in range(3))
+    height, width = (n * framing.binning for n in framing.grid)
+    findings = [
+        (framing.quarter_turns or framing.mirrored, f"The scenes are {orientation} against the captures."),
+        (order != "RGB", f"The colour channels are swapped: where the scenes have RGB, the captures have {order}."),
+        (framing.grid != framing.sensor, f"The scenes are at another size: one spans {height}x{width} sensor pixels."),
+    ]
+    notes = [f"{finding} The model allows for it." for applies, finding in findings if applies]
+    if framing.scenes_vary_in_size:
+        notes.append("The scenes differ in size. Each is stretched to {}x{}.".format(*framing.scene_size))
+    if framing.binning > 1:
+        notes.append(f"The captures are large, and are binned by {framing.binning}.")
+    return notes

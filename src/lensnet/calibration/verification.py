@@ -1,0 +1,44 @@
+"""How well a camera predicts captures that it was not fitted to."""
+
+from typing import Any
+
+import torch
+
+from lensnet.calibration.misfit import OCTAVES, relative_errors
+from lensnet.calibration.survey import Survey
+from lensnet.errors import PairsError
+from lensnet.optics.camera import Camera
+from lensnet.optics.fourier import cosine_filter, cosine_frequencies
+from lensnet.optics.resampling import bin_pixels, resize, to_tensor
+
+
+@torch.no_grad()
+def prediction_errors(camera: Camera, survey: Survey) -> list[dict[str, Any]]:
+    """For each band of frequencies, the median held-out error as a share of the capture."""
+    sample = survey.sample
+    captures = bin_pixels(sample.captures[sample.unseen], camera.layout.binning)
+    errors = relative_errors(camera.predict(resize(sample.scenes[sample.unseen], camera.grid)), captures).median(0).values
+    binning = camera.layout.binning * camera.framing.binning
+    return [
+        {"up_to_cycles_per_pixel": edge / binning, "relative_error": float(error)}
+        for edge, error in zip((*OCTAVES, 0.5), errors, strict=True)
+        if error > 0
+    ]
+
+
+@torch.no_grad()
+def require_same_camera(camera: Camera, survey: Survey, name: str) -> None:
+    """Refuse a camera, calibrated earlier, that does not explain these pairs."""
+    frequencies = cosine_frequencies(camera.sensor) * max(camera.sensor)
+    band = (frequencies > 2) & (frequencies < 10)
+    errors = []
+    for pair, (capture, scene) in zip(survey.validation.items, survey.validation.read(), strict=True):
+        camera.framing.check(capture, str(pair.capture_path))
+        measured = camera.measure(to_tensor(capture)[None])
+        predicted = camera.linearise(camera.predict(camera.shrink(to_tensor(scene)[None])))
+        errors.append(cosine_filter(measured - predicted, band).norm() / cosine_filter(measured, band).norm())
+    if not torch.stack(errors).median() < 0.7:
+        raise PairsError(
+            f"{name} does not predict the captures in {survey.validation.folder}: the camera, its exposure or the "
+            "orientation differs. Leave --psf out to calibrate afresh."
+        )

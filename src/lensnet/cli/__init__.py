@@ -1,0 +1,30 @@
+"""The command line: parsing and presentation."""
+
+import ctypes
+import os
+import platform
+import sys
+
+from lensnet.cli.commands import app
+from lensnet.errors import LensnetError
+
+
+def main() -> None:
+    _keep_freed_memory()
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")  # a file that it cannot decode gets our message
+    try:
+        app(prog_name="lensnet")
+    except LensnetError as error:
+        sys.exit(f"Error: {error}")
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands large blocks back at once, so every big temporary tensor would cost page faults.
+
+    Only the command line does this: a library must not change its host's allocator.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        trim_threshold, mmap_threshold = -1, -3
+        mallopt(trim_threshold, 1 << 30)
+        mallopt(mmap_threshold, 1 << 28)

@@ -1,0 +1,103 @@
+"""What the commands print. Users' file names are never read as markup."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from typer import echo
+
+from lensnet.budget import Progress, Reporter
+
+if TYPE_CHECKING:
+    from lensnet.api.demo import Demo
+    from lensnet.evaluation.scores import Score, Scores
+    from lensnet.model import Model
+
+
+@contextmanager
+def progress_bar() -> Iterator[Reporter]:
+    """A bar on a terminal. In a log, a line for each tenth of training."""
+    from rich import progress as bars
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    columns = (bars.SpinnerColumn(), "{task.description}", bars.BarColumn(), bars.TaskProgressColumn(), "{task.fields[status]}")
+    tenths_logged = 0
+    with bars.Progress(*columns, console=console, transient=True, refresh_per_second=4, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Starting", total=1, status="")
+
+        def report(progress: Progress) -> None:
+            nonlocal tenths_logged
+            left = progress.seconds_left
+            status = progress.status + ("" if left is None else ", {}:{:02} left".format(*divmod(round(left), 60)))
+            bar.update(task, description=progress.phase, completed=progress.done, status=status)
+            if not console.is_terminal and left is not None and int(10 * progress.done) > tenths_logged:
+                tenths_logged = int(10 * progress.done)
+                echo(f"{progress.phase} {progress.done:.0%}: {status}", err=True)
+
+        yield report
+
+
+def show_scores(scores: "Scores") -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    def cells(score: "Score") -> list[str]:
+        return [f"{score.psnr:.2f}", f"{score.ssim:.3f}"] + ([] if score.lpips is None else [f"{score.lpips:.3f}"])
+
+    table = Table(box=box.SIMPLE)
+    table.add_column(scores.method, overflow="fold")
+    for part in ("Frame", "Region"):
+        for measure in ("PSNR", "SSIM", "LPIPS")[: len(cells(scores.frame))]:
+            table.add_column(f"{part}\n{measure}", justify="right")
+    for image in scores.images:
+        table.add_row(Text(image.name), *cells(image.frame), *cells(image.region))
+    table.add_section()
+    table.add_row(f"Mean of {len(scores.images)}", *cells(scores.frame), *cells(scores.region), style="bold")
+    Console().print(table)
+    echo(scores.protocol)
+
+
+def show_outcome(model: "Model", output: Path) -> None:
+    from lensnet.api.outcome import report_path
+
+    provenance = model.provenance
+    for note in provenance["notes"]:
+        echo(f"Note: {note}")
+    work = f"{provenance['training_pairs']} pairs"
+    if training := provenance.get("training"):
+        work += f", {training['steps']} steps" + (" (interrupted)" if training["interrupted"] else "")
+    echo(f"{model.method}: {work}, {provenance['seconds']:.0f} s.")
+    for part, name in (("frame", "whole frame"), ("region", "picture region")):
+        score = provenance["validation"][part]
+        echo(f"{len(provenance['validation_pairs'])} held-out pairs, {name}: {score['psnr']:.2f} dB, SSIM {score['ssim']:.3f}")
+    echo(f"Wrote {output} and {report_path(output)}")
+
+
+def show_demo(demo: "Demo") -> None:
+    for name, scores in (("Wiener filter, given the true PSF", demo.wiener_scores), ("lensnet-lite, given only pairs", demo.scores)):
+        echo(f"{name}: {scores.frame.psnr:.1f} dB, SSIM {scores.frame.ssim:.2f}")
+    echo(f"Wrote {demo.model}. Look at {demo.picture}")
+
+
+def show_description(description: dict[str, Any], indent: str = "") -> None:
+    for key, value in description.items():
+        label = f"{indent}{key.replace('_', ' ')}:"
+        if isinstance(value, dict):
+            echo(label)
+            show_description(value, indent + "  ")
+        elif isinstance(value, list) and value and isinstance(value[0], dict):
+            echo(label)
+            for row in value:
+                echo(f"{indent}  " + ", ".join(f"{name.replace('_', ' ')} {_plain(cell)}" for name, cell in row.items()))
+        elif value is not None and value != []:
+            echo(f"{label} {_plain(value)}")
+
+
+def _plain(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_plain, value))
+    return f"{value:.4g}" if isinstance(value, float) else str(value)

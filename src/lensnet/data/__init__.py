@@ -1,0 +1,1 @@
+"""Captures with the scenes that made them."""

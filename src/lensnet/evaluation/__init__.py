@@ -1,0 +1,1 @@
+"""Scores, and the protocol under which they were taken."""

@@ -1,0 +1,1 @@
+"""Networks, each a plain module on N x C x H x W tensors."""

@@ -1,0 +1,148 @@
+"""The building blocks of LensNet (Bai et al. 2025), under the paper's names."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from lensnet.optics.fourier import circular_filter, size_of
+from lensnet.optics.resampling import centre
+
+
+def use_channels_last(network: nn.Module) -> None:
+    """Lay out the convolutions' weights as the fast kernels want them."""
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d):
+            layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+class ChannelNorm(nn.LayerNorm):
+    """LayerNorm over the channels of each pixel."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels, eps=1e-6)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return super().forward(features.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
+class Gate(nn.Module):
+    def forward(self, features: Tensor) -> Tensor:
+        first, second = features.chunk(2, dim=1)
+        return first * second
+
+
+class ChannelAttention(nn.Module):
+    """Equations 6 and 7."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.mix = nn.Conv2d(channels, channels, 1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features * self.mix(features.mean((2, 3), keepdim=True))
+
+
+class ReconstructionBlock(nn.Module):
+    """ReCB: `y = x + beta . spatial(x)`, then `y + gamma . pointwise(y)`."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        wide = 2 * channels
+        self.spatial = nn.Sequential(
+            ChannelNorm(channels),
+            nn.Conv2d(channels, wide, 1),
+            nn.Conv2d(wide, wide, 3, padding=1, groups=wide),
+            Gate(),
+            ChannelAttention(channels),
+            nn.Conv2d(channels, channels, 1),
+        )
+        self.pointwise = nn.Sequential(
+            ChannelNorm(channels), nn.Conv2d(channels, wide, 1), Gate(), nn.Conv2d(channels, channels, 1)
+        )
+        self.beta = nn.Parameter(torch.zeros(1, channels, 1, 1))
+        self.gamma = nn.Parameter(torch.zeros(1, channels, 1, 1))
+
+    def forward(self, features: Tensor) -> Tensor:
+        features = torch.addcmul(features, self.spatial(features), self.beta)
+        return torch.addcmul(features, self.pointwise(features), self.gamma)
+
+
+class Stage(nn.Sequential):
+    def __init__(self, inputs: int, middle: int, outputs: int, reconstruction_block: bool) -> None:
+        super().__init__(
+            nn.Conv2d(inputs, middle, 3, padding=1),
+            ChannelNorm(middle),
+            nn.GELU(),
+            ReconstructionBlock(middle) if reconstruction_block else nn.Identity(),
+            nn.Conv2d(middle, outputs, 3, padding=1),
+            ChannelNorm(outputs),
+            nn.GELU(),
+        )
+
+
+class SpatialCompression(nn.Module):
+    """SCM, the encoder: features at each of `widths`, every one at half the size of the last."""
+
+    def __init__(self, channels: int, widths: list[int], reconstruction_blocks: bool) -> None:
+        super().__init__()
+        self.stages = nn.ModuleList(
+            Stage(inputs, width, width, reconstruction_blocks)
+            for inputs, width in zip([channels, *widths], widths, strict=False)
+        )
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        levels: list[Tensor] = []
+        for stage in self.stages:
+            levels.append(stage(F.avg_pool2d(levels[-1], 2) if levels else images))
+        return levels
+
+
+class SpatialAmplification(nn.Module):
+    """SAM, the decoder, from the coarsest features up through the skips."""
+
+    def __init__(self, widths: list[int], reconstruction_blocks: bool) -> None:
+        super().__init__()
+        stages = (
+            Stage(2 * width, width, outputs, reconstruction_blocks)
+            for width, outputs in zip(widths, [widths[0], *widths], strict=False)
+        )
+        self.stages = nn.ModuleList(reversed(list(stages)))
+
+    def forward(self, features: Tensor, skips: list[Tensor]) -> Tensor:
+        for stage, skip in zip(self.stages, reversed(skips), strict=True):
+            features = F.interpolate(features, scale_factor=2, mode="bilinear", align_corners=True)
+            features = stage(torch.cat([skip, centre(features, size_of(skip))], dim=1))
+        return features
+
+
+class CodedMaskSimulator(nn.Module):
+    """CMS: a learnable PSF, and an encoder that makes of it one kernel for each feature channel at each scale."""
+
+    def __init__(self, shape: tuple[int, int, int], widths: list[int], reconstruction_blocks: bool) -> None:
+        super().__init__()
+        self.psf = nn.Parameter(torch.rand(1, *shape))
+        self.scale = nn.Parameter(torch.tensor([0.001]))
+        self.encoder = SpatialCompression(shape[0], widths, reconstruction_blocks)
+
+    def forward(self) -> list[Tensor]:
+        return self.encoder((self.psf * self.scale).contiguous(memory_format=torch.channels_last))
+
+
+class WienerFusion(nn.Module):
+    """WNFB, equations 4 and 5: `ifftshift(irfft2(conj(K) rfft2(features) / (|K|^2 + delta)))` for each channel."""
+
+    delta_sign: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.log_delta = nn.Parameter(torch.tensor(0.01).log())
+        # Only an imported checkpoint can have -1 here: the authors' training lets delta cross zero.
+        self.register_buffer("delta_sign", torch.ones(()))
+
+    def filter(self, kernels: Tensor) -> Tensor:
+        """The gains for `forward`. Shifting the kernels one way shifts the result the other, which saves its shift."""
+        spectra = torch.fft.rfft2(torch.fft.fftshift(kernels.float(), dim=(2, 3)))
+        return spectra.conj() / (spectra.real**2 + spectra.imag**2 + self.delta_sign * self.log_delta.exp())
+
+    def forward(self, features: Tensor, gains: Tensor) -> Tensor:
+        return circular_filter(features.float(), gains).to(features.dtype, memory_format=torch.channels_last)

@@ -1,0 +1,29 @@
+"""Keeps what a module computes from its own weights alone, for as long as they stay the same."""
+
+from collections.abc import Callable
+from itertools import chain
+from typing import Any, Generic, TypeVar
+
+import torch
+from torch import nn
+
+T = TypeVar("T")
+
+
+class Precomputed(Generic[T]):
+    def __init__(self) -> None:
+        self._state: list[tuple[int, int]] | None = None
+        self._value: T
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Precomputed, ()  # a copied module starts afresh
+
+    def get(self, module: nn.Module, compute: Callable[[], T]) -> T:
+        """`compute()`, reused between calls in evaluation mode that need no gradient."""
+        if module.training or torch.is_grad_enabled():
+            self._state = None  # fused optimisers change weights without raising their versions
+            return compute()
+        state = [(tensor.data_ptr(), tensor._version) for tensor in chain(module.parameters(), module.buffers())]
+        if state != self._state:
+            self._value, self._state = compute(), state
+        return self._value

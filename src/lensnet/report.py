@@ -1,0 +1,89 @@
+"""One picture of what a model does: held-out pairs, its PSFs, and how it was fitted."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from lensnet.data.pairs import Pairs
+from lensnet.evaluation.scoring import reconstructed
+from lensnet.io.files import write_atomically
+from lensnet.io.images import read_image
+from lensnet.metrics.fidelity import psnr
+from lensnet.model import Model
+from lensnet.optics.camera import Camera
+from lensnet.optics.resampling import to_array
+
+_COLUMNS = 4
+_WIDEST = 640  # pixels that a panel can show
+
+
+def draw_report(model: Model, pairs: Pairs, path: Path, title: str = "pairs that it was not fitted to") -> None:
+    pairs = pairs.spread(_COLUMNS)
+    calibration = model.calibration
+    shows_camera = calibration is not None and "prediction_errors" in model.provenance
+    height, width = model.framing.scene_size
+    rows = 5 if shows_camera else 4
+    figure = Figure(figsize=(13, rows * (3 * min(max(height / width, 0.5), 1) + 0.45)), layout="constrained")
+    figure.suptitle(f"{model.method}, on {title}", fontsize=14)
+    grid = figure.add_gridspec(rows, _COLUMNS)
+    for column, (pair, (picture, truth)) in enumerate(zip(pairs.items, reconstructed(model, pairs), strict=True)):
+        capture = read_image(pair.capture_path)
+        _show(figure.add_subplot(grid[0, column]), capture / max(capture.max(), 1e-9), f"Capture {pair.name}")
+        _show(figure.add_subplot(grid[1, column]), to_array(picture[0]), f"Reconstruction, {float(psnr(picture, truth)):.1f} dB")
+        _show(figure.add_subplot(grid[2, column]), to_array(truth[0]), "Scene")
+    if calibration is not None and shows_camera:
+        _draw_camera(calibration.camera, [figure.add_subplot(grid[row, column]) for row in (3, 4) for column in range(_COLUMNS)], model)
+    else:
+        _show(figure.add_subplot(grid[3, 0]), model.psf() ** 0.6, "Learned PSF")
+        if "training" in model.provenance:
+            _draw_curve(figure.add_subplot(grid[3, 1:]), model.provenance["training"]["curve"])
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=100, pil_kwargs={"compress_level": 3})
+    write_atomically(path, buffer.getvalue())
+
+
+def _show(axes: Axes, image: np.ndarray, title: str) -> None:
+    step = max(image.shape[1] // _WIDEST, 1)
+    axes.imshow(image[::step, ::step].clip(0, 1).squeeze(), cmap="gray", vmin=0, vmax=1)
+    axes.set_title(title, fontsize=10, parse_math=False)
+    axes.set_axis_off()
+
+
+def _draw_curve(axes: Axes, curve: list[dict[str, Any]]) -> None:
+    axes.plot([point["step"] for point in curve], [point["psnr"] for point in curve], "o-", color="C0")
+    axes.set_xlabel("Step")
+    axes.set_ylabel("Validation PSNR (dB)", color="C0")
+    axes.grid(alpha=0.3)
+    trained = [point for point in curve if "loss" in point]
+    losses = axes.twinx()
+    losses.plot([point["step"] for point in trained], [point["loss"] for point in trained], "--", color="C1")
+    losses.set_ylabel("Training loss", color="C1")
+
+
+@torch.no_grad()
+def _draw_camera(camera: Camera, panels: list[Axes], model: Model) -> None:
+    places = {"upper left": (0.3, 0.25), "centre": (0.5, 0.5), "lower right": (0.75, 0.75)}
+    for axes, (name, place) in zip(panels, places.items(), strict=False):
+        psf = camera.point_image(*place).relu()
+        _show(axes, to_array(psf / psf.max()) ** 0.6, f"PSF of a point at the {name}")
+    seen = camera.lit * camera.falloff.relu()
+    _show(panels[3], to_array(seen / seen.max()), "Field of view and its falloff")
+    _show(panels[4], to_array(0.5 + 2 * (camera.flat / camera.flat.mean() - 1)), "Flat field (grey is the mean; ±25%)")
+
+    tone, noise, errors = panels[5:]
+    for knots, light, colour in zip(camera.knots.cpu(), camera.tone.cpu(), "rgb" if len(camera.tone) == 3 else "k", strict=True):
+        tone.plot(knots, light, colour)
+    tone.set(xlabel="Scene value", ylabel="Light")
+    tone.set_title("Tone curve", fontsize=10)
+    spectrum = camera.noise[:1].log10()
+    _show(noise, to_array((spectrum - spectrum.min()) / (spectrum.max() - spectrum.min() + 1e-6)) ** 0.5, "Noise by frequency (0 at top left)")
+    bands = model.provenance["prediction_errors"]
+    errors.semilogx([band["up_to_cycles_per_pixel"] for band in bands], [band["relative_error"] for band in bands], "o-")
+    errors.set(xlabel="Cycles a pixel", ylabel="Error / capture", ylim=(0, 1.1))
+    errors.set_title("Predicting unseen captures", fontsize=10)
+    errors.grid(alpha=0.3)

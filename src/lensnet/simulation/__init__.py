@@ -1,0 +1,1 @@
+"""Scenes, masks and captures made by computer."""

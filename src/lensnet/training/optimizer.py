@@ -1,0 +1,52 @@
+"""Muon (Jordan et al. 2024) for convolutions, AdamW for the rest."""
+
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+_MOMENTUM = 0.9
+
+
+class Muon(torch.optim.Optimizer):
+    """Momentum with all singular values of a layer's update set near 1, at the size of an AdamW step.
+
+    `torch.optim.Muon` takes no convolutions, and works in bfloat16, which most CPUs only emulate.
+    """
+
+    def __init__(self, weights: list[nn.Parameter], lr: float, weight_decay: float) -> None:
+        super().__init__(weights, {"lr": lr, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> None:  # type: ignore[override]
+        (group,) = self.param_groups
+        alike = defaultdict(list)
+        for weight in group["params"]:
+            alike[weight.shape].append(weight)
+        for weights in alike.values():
+            gradients = torch.stack([weight.grad for weight in weights]).flatten(2)
+            momentum = self.state[weights[0]].setdefault("momentum", torch.zeros_like(gradients))
+            updates = _orthogonalise(gradients.lerp(momentum.lerp_(gradients, 1 - _MOMENTUM), _MOMENTUM))
+            size = 0.2 * max(updates.shape[1:]) ** 0.5
+            for weight, update in zip(weights, updates, strict=True):
+                weight.mul_(1 - group["lr"] * group["weight_decay"])
+                weight.sub_(update.reshape(weight.shape), alpha=group["lr"] * size)
+
+
+def _orthogonalise(matrices: Tensor) -> Tensor:
+    if matrices.shape[1] > matrices.shape[2]:
+        return _orthogonalise(matrices.mT).mT
+    matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    for _ in range(5):  # the quintic Newton-Schulz iteration
+        gram = matrices @ matrices.mT
+        matrices = torch.baddbmm(matrices, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrices, beta=3.4445)
+    return matrices
+
+
+def make_optimizers(network: nn.Module, kind: str, rate: float) -> list[torch.optim.Optimizer]:
+    convolutions = (layer for layer in network.modules() if isinstance(layer, nn.Conv2d))
+    matrices = [layer.weight for layer in convolutions if kind == "muon" and min(layer.weight.shape[:2]) >= 8]
+    rest = [weight for weight in network.parameters() if weight.requires_grad and all(weight is not m for m in matrices)]
+    adam = torch.optim.AdamW(rest, rate, betas=(0.9, 0.99), weight_decay=0, fused=True)
+    return [adam, Muon(matrices, rate, weight_decay=0.02)] if matrices else [adam]  # type: ignore[arg-type]

@@ -1,0 +1,35 @@
+"""Simulated cameras, and ways to spoil their pairs."""
+
+import numpy as np
+
+from lensnet.data.pairs import Pairs
+from lensnet.devices import seeded
+from lensnet.io.images import write_image
+from lensnet.optics.resampling import to_array
+from lensnet.simulation.captures import write_pairs
+from lensnet.simulation.masks import diffuser_psf
+from lensnet.simulation.scenes import procedural_scene
+
+SIZE = (41, 55)
+
+
+def simulate(folder, size, pairs, channels=3, noise=0.002, seed=0):
+    with seeded(seed):
+        psf = diffuser_psf(size)
+        for split, count in (("train", pairs), ("test", 6)):
+            write_pairs(folder / split, ((f"im{n}", procedural_scene(size, channels)) for n in range(count)), psf, noise)
+    write_image(folder / "psf.png", to_array(psf / psf.max()), deep=True)
+    return folder
+
+
+def read_all(folder, limit=None):
+    captures, scenes = zip(*Pairs.open(folder, limit).read(), strict=True)
+    return list(captures), list(scenes)
+
+
+def write_all(folder, captures, scenes):
+    for part, images in (("lensless", captures), ("lensed", scenes)):
+        (folder / part).mkdir(parents=True)
+        for index, image in enumerate(images):
+            np.save(folder / part / f"im{index}.npy", image)
+    return folder

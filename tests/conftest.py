@@ -1,0 +1,38 @@
+import os
+from pathlib import Path
+
+import pytest
+from cameras import SIZE, simulate
+
+import lensnet
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder that holds `data/` and `reference/`."""
+    folder = os.environ.get("LENSNET_SHARED")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("needs real data: set LENSNET_SHARED to the folder that holds data/ and reference/")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def camera(tmp_path_factory):
+    """A folder with `train/`, `test/` and `psf.png` of a small simulated camera."""
+    return simulate(tmp_path_factory.mktemp("camera"), SIZE, pairs=48)
+
+
+@pytest.fixture(scope="session")
+def calibrated(camera):
+    """The path of that camera's calibration."""
+    path = camera / "calibrated.safetensors"
+    lensnet.calibrate(camera / "train", path, save_psf=camera / "fitted.png")
+    return path
+
+
+@pytest.fixture(scope="session")
+def trained(camera, calibrated):
+    """The path of a small lensnet-lite for that camera."""
+    path = camera / "lite.safetensors"
+    lensnet.train(camera / "train", path, psf=calibrated, steps=150, config={"width": 8}, precision="float32")
+    return path

@@ -1,0 +1,76 @@
+import cv2
+import numpy as np
+import pytest
+import torch
+from cameras import read_all, simulate, write_all
+
+import lensnet
+from lensnet.calibration.psf_fit import fit_psf
+from lensnet.calibration.refinement import pixel_gains
+from lensnet.io.images import read_image
+from lensnet.optics.operators import Convolution
+
+
+def test_least_squares_finds_a_known_psf():
+    torch.manual_seed(0)
+    psf, light = torch.rand(1, 1, 24, 24), torch.randn(30, 1, 12, 12)
+    convolution = Convolution.of(psf, torch.ones(1, 12, 12), (20, 20))
+    assert torch.allclose(fit_psf(light, convolution(light), (24, 24), iterations=40), psf[0], atol=0.08)
+
+
+def test_dust_is_found_and_noise_is_not():
+    torch.manual_seed(0)
+    predicted, dust = 0.2 + 0.3 * torch.rand(40, 1, 1, 1).expand(-1, 1, 40, 40), 1 + 0.02 * torch.randn(1, 40, 40)
+    noise = 0.01 * torch.randn(predicted.shape)
+    assert (pixel_gains(predicted, predicted * dust + noise) - dust).std() < 0.007
+    assert (pixel_gains(predicted, predicted + noise) - 1).std() < 0.002
+
+
+def test_the_saved_psf_is_the_true_one(camera, calibrated):
+    true, fitted = (read_image(camera / name).mean(2).ravel() for name in ("psf.png", "fitted.png"))
+    assert np.corrcoef(true, fitted)[0, 1] > 0.97
+
+
+def test_a_calibration_reconstructs_and_serves_as_a_psf(camera, calibrated):
+    def psnr(**source):
+        return lensnet.evaluate(camera / "test", **source).frame.psnr
+
+    wiener = psnr(psf=camera / "psf.png", method="wiener")
+    assert psnr(model=calibrated) > max(wiener + 6, 25)
+    assert psnr(psf=calibrated) == psnr(model=calibrated)
+    assert psnr(psf=calibrated, method="wiener") == pytest.approx(wiener, abs=1)
+    assert read_image(camera / "calibrated.report.png").std() > 0.1
+
+
+def test_a_batch_equals_its_images(camera, calibrated):
+    module = lensnet.load(calibrated, device="cpu").module
+    captures = torch.from_numpy(np.stack(read_all(camera / "test", 3)[0])).movedim(-1, 1)
+    with torch.no_grad():
+        assert torch.allclose(module(captures), torch.cat([module(one[None]) for one in captures]), atol=5e-3)
+
+
+def test_everything_at_once_is_mended(camera, tmp_path):
+    """Scenes turned, enlarged, shifted on a black frame and gamma-encoded; captures BGR, dim and with a black level."""
+
+    def spoil(split):
+        captures, scenes = read_all(camera / split)
+        scenes = [cv2.resize(np.rot90(scene) ** (1 / 2.2), None, fx=1.5, fy=1.5) for scene in scenes]
+        scenes = [np.pad(scene, ((14, 0), (2, 9), (0, 0))) for scene in scenes]
+        return write_all(tmp_path / split, [capture[..., ::-1] / 16 + 0.01 for capture in captures], scenes)
+
+    model = lensnet.calibrate(spoil("train"))
+    assert lensnet.evaluate(spoil("test"), model=model).region.psnr > 23
+
+
+def test_a_grey_noisy_camera_from_ten_pairs(tmp_path):
+    folder = simulate(tmp_path, (48, 48), pairs=10, channels=1, noise=0.01, seed=1)
+    model = lensnet.calibrate(folder / "train")
+    wiener = lensnet.evaluate(folder / "test", psf=folder / "psf.png", method="wiener")
+    assert model(folder / "test/lensless/im0.png").shape == (48, 48, 1)
+    assert lensnet.evaluate(folder / "test", model=model).frame.psnr > wiener.frame.psnr + 2
+
+
+def test_the_real_camera(shared):
+    model = lensnet.calibrate(shared / "data/diffusercam/train")
+    assert model.provenance["notes"] == []
+    assert lensnet.evaluate(shared / "data/diffusercam/test", model=model).frame.psnr > 22

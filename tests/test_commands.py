@@ -1,0 +1,92 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import lensnet
+from lensnet.cli.commands import app
+from lensnet.errors import ImageError, OutputError
+from lensnet.io.images import read_image
+
+
+@pytest.fixture
+def run(capsys):
+    def invoke(*arguments):
+        app([str(argument) for argument in arguments], standalone_mode=False)
+        return capsys.readouterr().out
+
+    return invoke
+
+
+def test_train_reconstruct_evaluate_and_info(run, camera, calibrated, tmp_path):
+    model, config = tmp_path / "m.safetensors", tmp_path / "small.toml"
+    config.write_bytes(b"\xef\xbb\xbfwidth = 4\r\ndepth = 1\r\n")  # as Windows editors save it
+    output = run("train", camera / "train", "-o", model, "--steps", 3, "--psf", calibrated, "--config", config)
+    assert "44 pairs, 3 steps" in output
+    assert "width: 4" in run("info", model)
+    assert "pairs: 6" in run("info", camera / "test")
+
+    run("reconstruct", camera / "test/lensless", "--model", model, "-o", tmp_path / "out", "--format", "npy")
+    assert np.array_equal(np.load(tmp_path / "out/im2.npy"), lensnet.reconstruct(camera / "test/lensless", model=model)[2])
+    table = run("evaluate", camera / "test", "--predictions", tmp_path / "out", "--json", tmp_path / "s.json")
+    psnr = json.loads((tmp_path / "s.json").read_text())["frame"]["psnr"]
+    assert psnr == pytest.approx(lensnet.evaluate(camera / "test", model=model).frame.psnr)
+    assert f"{psnr:.2f}" in table and "not rescaled" in table
+
+
+def test_one_capture_goes_to_a_named_file(run, camera, tmp_path):
+    capture = camera / "test/lensless/im0.png"
+    run("reconstruct", capture, "--psf", camera / "psf.png", "-o", tmp_path / "a.tiff")
+    expected = lensnet.reconstruct(read_image(capture), psf=read_image(camera / "psf.png"))
+    assert read_image(tmp_path / "a.tiff") == pytest.approx(expected, abs=1e-4)
+
+
+def test_file_names_are_printed_as_text(run, camera, tmp_path):
+    for part in ("lensless", "lensed"):
+        (tmp_path / part).mkdir()
+        shutil.copy(camera / "test" / part / "im0.png", tmp_path / part / "[red]a.png")
+    assert "[red]a" in run("evaluate", tmp_path, "--psf", camera / "psf.png")
+
+
+def test_pictures_replace_neither_inputs_nor_each_other(camera, calibrated, tmp_path):
+    inputs = shutil.copytree(camera / "test/lensless", tmp_path / "inputs")
+    with pytest.raises(OutputError, match="is an input"):
+        lensnet.reconstruct(inputs, inputs, model=calibrated)
+    with pytest.raises(OutputError, match="would both be written"):
+        lensnet.reconstruct([inputs, camera / "test/lensless"], tmp_path / "out", model=calibrated)
+    assert (inputs / "im0.png").read_bytes() == (camera / "test/lensless/im0.png").read_bytes()
+
+
+def test_a_bad_capture_stops_no_other(camera, calibrated, tmp_path):
+    inputs = shutil.copytree(camera / "test/lensless", tmp_path / "inputs")
+    (inputs / "im1.png").write_bytes(b"")
+    with pytest.raises(ImageError, match=r"1 of 6 captures failed.*\n.*im1\.png"):
+        lensnet.reconstruct(inputs, tmp_path / "out", model=calibrated)
+    assert len(list((tmp_path / "out").iterdir())) == 5
+
+
+def test_a_mistake_is_one_message_and_no_traceback(tmp_path):
+    result = subprocess.run([sys.executable, "-m", "lensnet", "info", tmp_path], capture_output=True, text=True)
+    assert result.returncode == 1
+    assert result.stderr.startswith(f"Error: {tmp_path} has no lensless/") and result.stderr.count("\n") == 1
+
+
+def test_help_does_not_wait_for_pytorch():
+    command = [sys.executable, "-X", "importtime", "-m", "lensnet", "train", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--minutes" in result.stdout and "torch" not in result.stderr
+
+
+def test_the_demo_beats_the_wiener_filter_on_photographs(tmp_path):
+    result = lensnet.demo(tmp_path, minutes=0.5)
+    assert [image.name for image in result.scores.images] == ["astronaut", "chelsea", "coffee", "rocket"]
+    assert result.scores.frame.psnr > result.wiener_scores.frame.psnr + 1
+    assert read_image(result.picture).std() > 0.1
+
+
+def test_the_demo_leaves_a_users_pairs_alone(camera):
+    with pytest.raises(OutputError, match="would replace"):
+        lensnet.demo(camera)

@@ -1,0 +1,95 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from cameras import write_all
+from torchmetrics.functional.image import structural_similarity_index_measure
+
+import lensnet
+from lensnet.calibration.field_of_view import picture_region
+from lensnet.errors import PairsError, SettingsError, WeightsError
+from lensnet.io.images import read_image
+from lensnet.metrics import lpips
+from lensnet.metrics.fidelity import ssim
+from lensnet.optics.resampling import to_tensor
+from lensnet.training.loss import Loss
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 31, 40), (1, 1, 12, 7)])
+def test_ssim_is_that_of_torchmetrics(shape):
+    torch.manual_seed(0)
+    truths = torch.rand(shape).cumsum(3) / shape[3]
+    pictures = truths + 0.05 * torch.randn(shape)
+    expected = structural_similarity_index_measure(pictures, truths, data_range=1.0, reduction="none")
+    assert torch.allclose(ssim(pictures, truths), expected, atol=1e-4)
+
+
+@pytest.fixture
+def screen(tmp_path):
+    """Scenes on a 20 x 30 screen, and predictions that are 0.1 and 0.01 too dark on it."""
+    scenes = np.zeros((2, 40, 60, 3), np.float32)
+    scenes[:, 10:30, 25:55] = 0.8
+    write_all(tmp_path / "predicted", scenes * np.float32([0.7 / 0.8, 0.79 / 0.8])[:, None, None, None], scenes)
+    return write_all(tmp_path / "pairs", scenes, scenes), tmp_path / "predicted/lensless"
+
+
+def test_scores_are_per_image_then_averaged_for_frame_and_region(screen, tmp_path):
+    scores = lensnet.evaluate(screen[0], predictions=screen[1], json=tmp_path / "scores.json")
+    assert scores.protocol.region == (10, 25, 20, 30)
+    assert [image.region.psnr for image in scores.images] == pytest.approx([20, 40], abs=1e-3)
+    assert scores.frame.psnr == pytest.approx(30 + 10 * np.log10(4), abs=1e-3)
+    written = json.loads((tmp_path / "scores.json").read_text())
+    assert written["region"]["psnr"] == pytest.approx(30, abs=1e-3)
+    assert written["protocol"]["lpips"] is None
+    assert [image["name"] for image in written["images"]] == ["im0", "im1"]
+
+
+def test_missing_predictions_and_impossible_regions_are_refused(screen):
+    with pytest.raises(SettingsError, match="does not fit"):
+        lensnet.evaluate(screen[0], predictions=screen[1], region=(30, 0, 20, 20))
+    (screen[1] / "im1.npy").unlink()
+    with pytest.raises(PairsError, match="no picture for im1"):
+        lensnet.evaluate(screen[0], predictions=screen[1])
+
+
+def test_objects_on_black_are_not_taken_for_a_screen():
+    rows, columns = torch.meshgrid(torch.arange(100.0), torch.arange(120.0), indexing="ij")
+    assert picture_region((torch.hypot(rows - 50, columns - 60) < 30).float()) == (0, 0, 100, 120)
+
+
+def test_missing_lpips_weights_stop_everything_with_the_remedy(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    monkeypatch.setattr(lpips, "ALEXNET_URL", (tmp_path / "absent.pth").as_uri())
+    with pytest.raises(WeightsError, match=r"save it as .*checkpoints.absent\.pth, or use --lpips vgg"):
+        lensnet.evaluate("never opened", predictions="never opened", lpips="alex")
+
+
+def test_alexnet_lpips_is_the_third_term_of_the_loss(tmp_path, monkeypatch):
+    """On stand-in backbone weights under torchvision's names and shapes, since the real ones need a download."""
+    torch.manual_seed(0)
+    shapes = {0: (64, 3, 11, 11), 3: (192, 64, 5, 5), 6: (384, 192, 3, 3), 8: (256, 384, 3, 3), 10: (256, 256, 3, 3)}
+    weights = {f"features.{n}.weight": torch.randn(shape) / 30 for n, shape in shapes.items()}
+    weights |= {f"features.{n}.bias": torch.zeros(shape[0]) for n, shape in shapes.items()}
+    (tmp_path / "hub/checkpoints").mkdir(parents=True)
+    torch.save(weights, tmp_path / "hub/checkpoints/alexnet-owt-7be5be79.pth")
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    distance = lpips.Lpips("alex")
+    pictures, truths = torch.rand(1, 3, 48, 48, requires_grad=True), torch.rand(1, 3, 48, 48)
+    assert distance.taps == [1, 4, 7, 9, 11]
+    assert distance(truths, truths) == 0
+
+    loss = Loss(lpips=distance)(pictures, truths)
+    terms = (pictures - truths).square().mean() + 0.2 * (1 - ssim(pictures, truths)) + 0.2 * distance(pictures, truths)
+    assert loss.item() == pytest.approx(terms.item())
+    assert torch.autograd.grad(loss - Loss()(pictures, truths), pictures)[0].abs().sum() > 1e-3
+
+
+def test_vgg_lpips_gives_the_known_values(shared):
+    try:
+        distance = lpips.Lpips("vgg")
+    except WeightsError as error:
+        pytest.skip(str(error))
+    for case in json.loads((shared / "reference/lpips_vgg.json").read_text()):
+        first, second = (to_tensor(read_image(shared / "data" / case[key]))[None] for key in "ab")
+        assert float(distance(first, second)) == pytest.approx(case["lpips"], abs=1e-4)

@@ -1,0 +1,146 @@
+import time
+
+import numpy as np
+import pytest
+import torch
+from cameras import read_all, simulate, write_all
+
+import lensnet
+from lensnet.budget import Budget, silent
+from lensnet.errors import OutputError, PairsError, SettingsError, TrainingError
+from lensnet.io.images import read_image
+from lensnet.training.loop import fit
+from lensnet.training.loss import Loss
+from lensnet.training.settings import TrainingSettings
+
+TINY = {"width": 4, "depth": 1}
+
+
+def psnr(camera, **source):
+    return lensnet.evaluate(camera / "test", **source).frame.psnr
+
+
+def test_lite_learns_and_moves_its_psf(camera, calibrated, trained):
+    model = lensnet.load(trained)
+    curve = model.provenance["training"]["curve"]
+    assert model.provenance["validation"]["frame"]["psnr"] == pytest.approx(max(point["psnr"] for point in curve), abs=0.01)
+    assert max(point["psnr"] for point in curve) > curve[0]["psnr"] + 1
+    assert psnr(camera, model=model) > psnr(camera, psf=camera / "psf.png", method="wiener") + 6
+    assert 0 < np.abs(model.psf() - lensnet.load(calibrated).psf()).max() < 0.3
+    assert read_image(camera / "lite.report.png").std() > 0.1
+
+
+def test_lensnet_beats_the_wiener_filter_on_unseen_scenes(tmp_path):
+    camera = simulate(tmp_path, (32, 32), pairs=300)
+    model = lensnet.train(camera / "train", method="lensnet", steps=500, config={"width": 8, "depth": 2, "batch_size": 4})
+    assert psnr(camera, model=model) > psnr(camera, psf=camera / "psf.png", method="wiener") + 2
+
+
+def test_lensnet_starts_from_a_measured_psf_or_at_random(camera):
+    def likeness(**options):
+        model = lensnet.train(camera / "train", method="lensnet", steps=1, limit=12, **options)
+        return np.corrcoef(model.psf().mean(2).ravel(), read_image(camera / "psf.png").ravel())[0, 1]
+
+    assert likeness(psf=camera / "psf.png", config=TINY) > 0.99
+    assert abs(likeness(config=TINY | {"start": "random"})) < 0.1
+
+
+def test_a_seed_repeats_a_run_and_photos_change_it(camera, calibrated):
+    def losses(**options):
+        model = lensnet.train(camera / "train", psf=calibrated, steps=6, config=TINY, device="cpu", **options)
+        return [point.get("loss") for point in model.provenance["training"]["curve"]]
+
+    state = torch.get_rng_state()
+    first = losses(seed=1)
+    assert losses(seed=1) == first
+    assert losses(seed=2) != first
+    assert losses(seed=1, photos=camera / "test/lensed") != first
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_epochs_count_passes_over_the_training_pairs(camera, calibrated):
+    model = lensnet.train(camera / "train", psf=calibrated, limit=12, epochs=2, config=TINY | {"batch_size": 4})
+    assert (model.provenance["training_pairs"], model.provenance["training"]["steps"]) == (10, 5)
+
+
+def test_a_time_budget_runs_from_0_to_its_deadline(monkeypatch):
+    clock = iter(range(100, 200))
+    monkeypatch.setattr(time, "monotonic", lambda: next(clock))
+    assert list(Budget(deadline=105)) == [0.2, 0.4, 0.6, 0.8]
+
+
+def test_bfloat16_changes_the_picture_little(camera, trained):
+    model = lensnet.load(trained, device="cpu")
+    exact = psnr(camera, model=model)
+    model.bfloat16 = True
+    assert 0 < abs(psnr(camera, model=model) - exact) < 0.1
+
+
+class Gain(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gain = torch.nn.Parameter(torch.zeros(()))
+
+    def restore(self, inputs):
+        return self.gain * inputs
+
+
+def fit_gain(inputs, validate):
+    """Learns a gain of 0.5."""
+    network, settings = Gain(), TrainingSettings(learning_rate=0.02)
+    batches = ((torch.full((1, 1, 8, 8), value), torch.full((1, 1, 8, 8), 0.5)) for value in inputs)
+    options = {"device": torch.device("cpu"), "bfloat16": False, "report": silent}
+    history = fit(network, batches, lambda: validate(network.gain.item()), Loss(0), settings, Budget(100), **options)
+    return network.gain.item(), history
+
+
+def test_the_best_weights_are_kept_and_not_the_last():
+    assert fit_gain([1.0] * 100, lambda gain: -abs(gain - 0.12))[0] == pytest.approx(0.12, abs=0.05)
+
+
+def test_a_step_with_nan_is_skipped_and_many_stop_training():
+    assert fit_gain([1.0, 1.0, 1.0, np.nan] * 25, lambda gain: -abs(gain - 0.5))[0] == pytest.approx(0.5, abs=0.03)
+    with pytest.raises(TrainingError, match="diverged"):
+        fit_gain([np.nan] * 100, lambda gain: gain)
+
+
+def test_ctrl_c_keeps_what_was_learned():
+    def inputs():
+        yield from [1.0] * 25
+        raise KeyboardInterrupt
+
+    gain, history = fit_gain(inputs(), lambda gain: gain)
+    assert history.interrupted and history.steps == 25 and gain > 0.2
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"method": "unet"}, "lensnet-lite, lensnet"),
+        ({"minutes": 1, "steps": 5}, "only one"),
+        ({"minutes": 0}, "above 0"),
+        ({"config": {"widht": 8}}, "unknown key 'widht'"),
+        ({"config": {"width": "8"}}, "Give int"),
+        ({"config": {"width": 0}}, "width is 0"),
+        ({"config": {"optimizer": "sgd"}}, "muon or adamw"),
+        ({"device": "abacus"}, "not available"),
+        ({"precision": "half"}, "auto or float32"),
+        ({"photos": "nowhere"}, "nowhere"),
+    ],
+)
+def test_mistakes_are_found_before_any_work(options, cause):
+    with pytest.raises(SettingsError, match=cause):
+        lensnet.train("never opened", **options)
+
+
+def test_a_bad_output_is_found_before_any_work(calibrated):
+    with pytest.raises(OutputError, match="--overwrite"):
+        lensnet.train("never opened", calibrated)
+    with pytest.raises(OutputError, match="cannot be written"):
+        lensnet.train("never opened", calibrated / "inside a file")
+
+
+def test_a_camera_that_does_not_explain_the_pairs_is_refused(camera, calibrated, tmp_path):
+    captures, scenes = read_all(camera / "train", 12)
+    with pytest.raises(PairsError, match="does not predict"):
+        lensnet.train(write_all(tmp_path, [np.fliplr(capture) for capture in captures], scenes), psf=calibrated, steps=1)
