@@ -17,7 +17,9 @@ def simulate(folder, size, pairs, channels=3, noise=0.002, seed=0):
     with seeded(seed):
         psf = diffuser_psf(size)
         for split, count in (("train", pairs), ("test", 6)):
-            write_pairs(folder / split, ((f"im{n}", procedural_scene(size, channels)) for n in range(count)), psf, noise)
+            write_pairs(
+                folder / split, ((f"im{n}", procedural_scene(size, channels)) for n in range(count)), psf, noise
+            )
     write_image(folder / "psf.png", to_array(psf / psf.max()), deep=True)
     return folder
 

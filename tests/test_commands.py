@@ -30,7 +30,9 @@ def test_train_reconstruct_evaluate_and_info(run, camera, calibrated, tmp_path):
     assert "pairs: 6" in run("info", camera / "test")
 
     run("reconstruct", camera / "test/lensless", "--model", model, "-o", tmp_path / "out", "--format", "npy")
-    assert np.array_equal(np.load(tmp_path / "out/im2.npy"), lensnet.reconstruct(camera / "test/lensless", model=model)[2])
+    assert np.array_equal(
+        np.load(tmp_path / "out/im2.npy"), lensnet.reconstruct(camera / "test/lensless", model=model)[2]
+    )
     table = run("evaluate", camera / "test", "--predictions", tmp_path / "out", "--json", tmp_path / "s.json")
     psnr = json.loads((tmp_path / "s.json").read_text())["frame"]["psnr"]
     assert psnr == pytest.approx(lensnet.evaluate(camera / "test", model=model).frame.psnr)

@@ -34,7 +34,12 @@ def test_clean_pairs_pass_without_a_word(clean, survey, count):
 
 @pytest.mark.parametrize(
     ("spoil", "note"),
-    [(np.fliplr, "left to right"), (np.flipud, "upside down"), (np.rot90, "90 degrees"), (lambda x: x[::-1, ::-1], "180")],
+    [
+        (np.fliplr, "left to right"),
+        (np.flipud, "upside down"),
+        (np.rot90, "90 degrees"),
+        (lambda x: x[::-1, ::-1], "180"),
+    ],
 )
 def test_flips_and_turns_are_mended(clean, survey, spoil, note):
     captures, scenes = clean
@@ -59,7 +64,9 @@ def test_swapped_channels_are_mended(clean, survey, order):
     captures, scenes = clean
     found = survey([capture[..., order] for capture in captures], scenes)
     assert "".join("RGB"[channel] for channel in order) in found.notes[0]
-    assert np.array_equal(found.sample.framing.orient(to_tensor(captures[0][..., order])[None])[0], to_tensor(captures[0]))
+    assert np.array_equal(
+        found.sample.framing.orient(to_tensor(captures[0][..., order])[None])[0], to_tensor(captures[0])
+    )
 
 
 def test_swapped_folders_are_named(clean, survey):

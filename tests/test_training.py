@@ -23,7 +23,9 @@ def psnr(camera, **source):
 def test_lite_learns_and_moves_its_psf(camera, calibrated, trained):
     model = lensnet.load(trained)
     curve = model.provenance["training"]["curve"]
-    assert model.provenance["validation"]["frame"]["psnr"] == pytest.approx(max(point["psnr"] for point in curve), abs=0.01)
+    assert model.provenance["validation"]["frame"]["psnr"] == pytest.approx(
+        max(point["psnr"] for point in curve), abs=0.01
+    )
     assert max(point["psnr"] for point in curve) > curve[0]["psnr"] + 1
     assert psnr(camera, model=model) > psnr(camera, psf=camera / "psf.png", method="wiener") + 6
     assert 0 < np.abs(model.psf() - lensnet.load(calibrated).psf()).max() < 0.3
@@ -32,7 +34,9 @@ def test_lite_learns_and_moves_its_psf(camera, calibrated, trained):
 
 def test_lensnet_beats_the_wiener_filter_on_unseen_scenes(tmp_path):
     camera = simulate(tmp_path, (32, 32), pairs=300)
-    model = lensnet.train(camera / "train", method="lensnet", steps=500, config={"width": 8, "depth": 2, "batch_size": 4})
+    model = lensnet.train(
+        camera / "train", method="lensnet", steps=500, config={"width": 8, "depth": 2, "batch_size": 4}
+    )
     assert psnr(camera, model=model) > psnr(camera, psf=camera / "psf.png", method="wiener") + 2
 
 
@@ -143,4 +147,6 @@ def test_a_bad_output_is_found_before_any_work(calibrated):
 def test_a_camera_that_does_not_explain_the_pairs_is_refused(camera, calibrated, tmp_path):
     captures, scenes = read_all(camera / "train", 12)
     with pytest.raises(PairsError, match="does not predict"):
-        lensnet.train(write_all(tmp_path, [np.fliplr(capture) for capture in captures], scenes), psf=calibrated, steps=1)
+        lensnet.train(
+            write_all(tmp_path, [np.fliplr(capture) for capture in captures], scenes), psf=calibrated, steps=1
+        )

@@ -15,7 +15,18 @@ if TYPE_CHECKING:
     from lensnet.api.train import train
     from lensnet.model import Model, load
 
-__all__ = ["LensnetError", "Model", "calibrate", "demo", "evaluate", "import_checkpoint", "info", "load", "reconstruct", "train"]
+__all__ = [
+    "LensnetError",
+    "Model",
+    "calibrate",
+    "demo",
+    "evaluate",
+    "import_checkpoint",
+    "info",
+    "load",
+    "reconstruct",
+    "train",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -47,7 +47,9 @@ def _describe_lite(lite: LensNetLite) -> Structure:
 
 
 def _build_lite(framing: Framing, structure: Structure) -> LensNetLite:
-    return LensNetLite(_build_calibrated(framing, structure), build_settings(LiteSettings, structure["network"], "network"))
+    return LensNetLite(
+        _build_calibrated(framing, structure), build_settings(LiteSettings, structure["network"], "network")
+    )
 
 
 def _describe_lensnet(framed: Any) -> Structure:
@@ -56,7 +58,9 @@ def _describe_lensnet(framed: Any) -> Structure:
 
 def _build_lensnet(framing: Framing, structure: Structure) -> Framed:
     settings = build_settings(LensNetSettings, structure["network"], "network")
-    return Framed(LensNet(common_frame(framing), framing.channels, settings), framing, upside_down=structure["upside_down"])
+    return Framed(
+        LensNet(common_frame(framing), framing.channels, settings), framing, upside_down=structure["upside_down"]
+    )
 
 
 STORED = {

@@ -17,7 +17,9 @@ FORMAT_VERSION = 1
 
 
 def write_model_file(path: Path, description: dict[str, Any], tensors: dict[str, Tensor]) -> None:
-    tensors = {name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()}
+    tensors = {
+        name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()
+    }
     if broken := [name for name, tensor in tensors.items() if not tensor.isfinite().all()]:
         raise ModelFileError(f"{path} was not written: {broken[0]} holds NaN or infinite values. Train again.")
     text = json.dumps({"format": FORMAT_VERSION, **description}, allow_nan=False)

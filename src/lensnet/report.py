@@ -34,10 +34,18 @@ def draw_report(model: Model, pairs: Pairs, path: Path, title: str = "pairs that
     for column, (pair, (picture, truth)) in enumerate(zip(pairs.items, reconstructed(model, pairs), strict=True)):
         capture = read_image(pair.capture_path)
         _show(figure.add_subplot(grid[0, column]), capture / max(capture.max(), 1e-9), f"Capture {pair.name}")
-        _show(figure.add_subplot(grid[1, column]), to_array(picture[0]), f"Reconstruction, {float(psnr(picture, truth)):.1f} dB")
+        _show(
+            figure.add_subplot(grid[1, column]),
+            to_array(picture[0]),
+            f"Reconstruction, {float(psnr(picture, truth)):.1f} dB",
+        )
         _show(figure.add_subplot(grid[2, column]), to_array(truth[0]), "Scene")
     if calibration is not None and shows_camera:
-        _draw_camera(calibration.camera, [figure.add_subplot(grid[row, column]) for row in (3, 4) for column in range(_COLUMNS)], model)
+        _draw_camera(
+            calibration.camera,
+            [figure.add_subplot(grid[row, column]) for row in (3, 4) for column in range(_COLUMNS)],
+            model,
+        )
     else:
         _show(figure.add_subplot(grid[3, 0]), model.psf() ** 0.6, "Learned PSF")
         if "training" in model.provenance:
@@ -76,14 +84,22 @@ def _draw_camera(camera: Camera, panels: list[Axes], model: Model) -> None:
     _show(panels[4], to_array(0.5 + 2 * (camera.flat / camera.flat.mean() - 1)), "Flat field (grey is the mean; ±25%)")
 
     tone, noise, errors = panels[5:]
-    for knots, light, colour in zip(camera.knots.cpu(), camera.tone.cpu(), "rgb" if len(camera.tone) == 3 else "k", strict=True):
+    for knots, light, colour in zip(
+        camera.knots.cpu(), camera.tone.cpu(), "rgb" if len(camera.tone) == 3 else "k", strict=True
+    ):
         tone.plot(knots, light, colour)
     tone.set(xlabel="Scene value", ylabel="Light")
     tone.set_title("Tone curve", fontsize=10)
     spectrum = camera.noise[:1].log10()
-    _show(noise, to_array((spectrum - spectrum.min()) / (spectrum.max() - spectrum.min() + 1e-6)) ** 0.5, "Noise by frequency (0 at top left)")
+    _show(
+        noise,
+        to_array((spectrum - spectrum.min()) / (spectrum.max() - spectrum.min() + 1e-6)) ** 0.5,
+        "Noise by frequency (0 at top left)",
+    )
     bands = model.provenance["prediction_errors"]
-    errors.semilogx([band["up_to_cycles_per_pixel"] for band in bands], [band["relative_error"] for band in bands], "o-")
+    errors.semilogx(
+        [band["up_to_cycles_per_pixel"] for band in bands], [band["relative_error"] for band in bands], "o-"
+    )
     errors.set(xlabel="Cycles a pixel", ylabel="Error / capture", ylim=(0, 1.1))
     errors.set_title("Predicting unseen captures", fontsize=10)
     errors.grid(alpha=0.3)

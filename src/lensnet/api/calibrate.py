@@ -3,6 +3,7 @@
 import time
 from pathlib import Path
 
+from lensnet.api.outcome import check_output, conclude
 from lensnet.budget import Progress, Reporter, silent
 from lensnet.calibration.fit import fit_camera
 from lensnet.calibration.survey import survey_pairs
@@ -12,7 +13,6 @@ from lensnet.devices import seeded
 from lensnet.io.files import PathLike, check_writable
 from lensnet.io.images import check_format, write_image
 from lensnet.model import Model
-from lensnet.api.outcome import check_output, conclude
 
 
 def calibrate(

@@ -6,7 +6,9 @@ from lensnet.model import Model, load
 from lensnet.psf_model import Psf, model_from_psf, open_psf
 
 
-def choose_model(model: Model | PathLike | None, psf: Psf | None, method: str | None, device: str | None, precision: str | None) -> Model:
+def choose_model(
+    model: Model | PathLike | None, psf: Psf | None, method: str | None, device: str | None, precision: str | None
+) -> Model:
     """A `Model` stays where it is unless `device` or `precision` is given."""
     if psf is not None and model is None:
         chosen = model_from_psf(open_psf(psf), method or "auto")

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import skimage.data
-import torch
 from torch import Tensor
 
 from lensnet.api.evaluate import evaluate
@@ -39,11 +38,20 @@ class Demo:
     wiener_scores: Scores  # with the true PSF, which training was not given
 
 
-def demo(output: PathLike = "demo", *, minutes: float = 1.5, device: str = "auto", precision: str = "auto", progress: Reporter = silent) -> Demo:
+def demo(
+    output: PathLike = "demo",
+    *,
+    minutes: float = 1.5,
+    device: str = "auto",
+    precision: str = "auto",
+    progress: Reporter = silent,
+) -> Demo:
     """Train on drawn scenes, then reconstruct real photographs. `output` is a new folder, or an earlier demo's."""
     started, folder = time.monotonic(), Path(output)
     if folder.is_dir() and not (folder / _MARKER).exists():
-        ours = [name for name in ("train", "test", "psf.png", "camera.safetensors", "demo.png") if (folder / name).exists()]
+        ours = [
+            name for name in ("train", "test", "psf.png", "camera.safetensors", "demo.png") if (folder / name).exists()
+        ]
         if ours:
             raise OutputError(f"{folder / ours[0]} exists, and the demo would replace it. Choose another folder.")
     write_atomically(folder / _MARKER, b"")
@@ -54,9 +62,13 @@ def demo(output: PathLike = "demo", *, minutes: float = 1.5, device: str = "auto
         write_pairs(folder / "test", ((name, _photograph(name)) for name in _PHOTOGRAPHS), psf, _NOISE)
     write_image(folder / "psf.png", to_array(psf / psf.max()), deep=True)
 
-    model = train(folder / "train", minutes=minutes, device=device, precision=precision, progress=progress, started=started)
+    model = train(
+        folder / "train", minutes=minutes, device=device, precision=precision, progress=progress, started=started
+    )
     model.save(folder / "camera.safetensors", overwrite=True)
-    draw_report(model, Pairs.open(folder / "test"), folder / "demo.png", "photographs, after training on drawn shapes alone")
+    draw_report(
+        model, Pairs.open(folder / "test"), folder / "demo.png", "photographs, after training on drawn shapes alone"
+    )
     wiener = evaluate(folder / "test", psf=folder / "psf.png", method="wiener")
     return Demo(folder / "demo.png", folder / "camera.safetensors", evaluate(folder / "test", model=model), wiener)
 

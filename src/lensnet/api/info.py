@@ -16,7 +16,12 @@ def info(path: PathLike) -> dict[str, Any]:
     if path.is_dir():
         pairs = Pairs.open(path)
         capture, scene = pairs.items[0].read()
-        return {"kind": "pairs", "pairs": len(pairs), "first_capture": _describe(capture), "first_scene": _describe(scene)}
+        return {
+            "kind": "pairs",
+            "pairs": len(pairs),
+            "first_capture": _describe(capture),
+            "first_scene": _describe(scene),
+        }
     if path.suffix.lower() in READABLE:
         return {"kind": "image"} | _describe(read_image(path))
     model = load(path, device="cpu")
@@ -25,4 +30,9 @@ def info(path: PathLike) -> dict[str, Any]:
 
 
 def _describe(image: Image) -> dict[str, Any]:
-    return {"shape": image.shape, "minimum": float(image.min()), "mean": float(image.mean()), "maximum": float(image.max())}
+    return {
+        "shape": image.shape,
+        "minimum": float(image.min()),
+        "mean": float(image.mean()),
+        "maximum": float(image.max()),
+    }

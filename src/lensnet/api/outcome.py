@@ -30,7 +30,11 @@ def conclude(model: Model, survey: Survey, output: PathLike | None, started: flo
         "seconds": round(time.monotonic() - started, 1),
         "training_pairs": sum(pair.name not in survey.left_out for pair in survey.training.items),
         "validation_pairs": [pair.name for pair in validation.items],
-        "validation": {"frame": asdict(scores.frame), "region": asdict(scores.region), "protocol": asdict(scores.protocol)},
+        "validation": {
+            "frame": asdict(scores.frame),
+            "region": asdict(scores.region),
+            "protocol": asdict(scores.protocol),
+        },
         "notes": survey.notes,
     }
     if output is not None:

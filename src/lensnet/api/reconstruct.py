@@ -1,9 +1,8 @@
 """`reconstruct`: captures in, pictures out."""
 
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-
-import numpy as np
 
 from lensnet.api.choice import choose_model
 from lensnet.budget import Progress, Reporter, silent
@@ -34,15 +33,15 @@ def reconstruct(
     With an `output`, files and folders are streamed to that file or folder, and the paths written are returned.
     """
     chosen = choose_model(model, psf, method, device, precision)
-    several = list(captures) if isinstance(captures, list | tuple) else [captures]
+    several = captures if isinstance(captures, list | tuple) else [captures]
+    paths = [Path(capture) for capture in several if isinstance(capture, str | os.PathLike)]
     if output is None:
-        is_folder = isinstance(captures, str | Path) and Path(captures).is_dir()
-        return chosen(_expand(several) if is_folder else captures)
-    if any(isinstance(capture, np.ndarray) for capture in several):
-        raise SettingsError("Arrays have no names to write their pictures under. Leave `output` out.")
-    sources = _expand(several)
-    protected = [Path(given) for given in (model, psf) if isinstance(given, str | Path)]
-    targets = _plan(sources, Path(output), format, protected, single=len(several) == 1 and sources == [Path(several[0])])
+        return chosen(_expand(paths) if any(path.is_dir() for path in paths) else captures)
+    if not paths or len(paths) < len(several):
+        raise SettingsError("Only files have names to write their pictures under. Leave `output` out for arrays.")
+    sources = _expand(paths)
+    protected = [Path(given) for given in (model, psf) if isinstance(given, str | os.PathLike)]
+    targets = _plan(sources, Path(output), format, protected, single=len(paths) == 1 and sources == paths)
     _stream(chosen, dict(zip(sources, targets, strict=True)), progress)
     return targets
 

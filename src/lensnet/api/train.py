@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from lensnet.api.outcome import check_output, conclude
 from lensnet.budget import Budget, Progress, Reporter, share_of_time, silent
 from lensnet.calibration.fit import fit_camera
 from lensnet.calibration.survey import Survey, survey_pairs
@@ -17,18 +18,16 @@ from lensnet.calibration.verification import require_same_camera
 from lensnet.data.pairs import Pairs
 from lensnet.devices import choose_device, seeded, uses_bfloat16
 from lensnet.errors import SettingsError
+from lensnet.evaluation.scoring import reconstructed
 from lensnet.io.files import PathLike
 from lensnet.io.images import list_images
 from lensnet.methods import look_up
 from lensnet.metrics.fidelity import psnr
 from lensnet.metrics.lpips import Lpips
 from lensnet.model import Model
-from lensnet.evaluation.scoring import reconstructed
-from lensnet.api.outcome import check_output, conclude
 from lensnet.psf_model import Psf, open_psf
 from lensnet.settings import read_toml
 from lensnet.solvers.calibrated import CalibratedInverse
-from lensnet.training.examples import batched
 from lensnet.training.loop import fit
 from lensnet.training.loss import Loss
 from lensnet.training.recipes import RECIPES, Recipe, Start
@@ -61,8 +60,8 @@ def train(
 ) -> Model:
     """Train a network on a camera's pairs, and return the one that did best on those held out.
 
-    With an `output`, the model is saved there and a report is drawn beside it. `minutes` counts from `started`, a moment
-    on `time.monotonic`, or else from now. `config` is a TOML file or a mapping with the same keys.
+    With an `output`, the model is saved there and a report is drawn beside it. `minutes` counts from `started`, a
+    moment on `time.monotonic`, or else from now. `config` is a TOML file or a mapping with the same keys.
     """
     started = time.monotonic() if started is None else started
     deadline = started + 60 * _minutes(minutes, steps, epochs)
@@ -85,14 +84,14 @@ def train(
         if isinstance(given, CalibratedInverse):
             require_same_camera(given.camera, survey, str(psf))
         start = _start(given, survey, recipe, settings, share_of_time(deadline, _CALIBRATION_SHARE), progress)
-        network, examples = recipe.begin(survey, start, network_settings, photo_paths)
+        network, batches = recipe.begin(survey, start, network_settings, photo_paths, settings.batch_size)
         model = Model(method, network, network.framing, {"precision": "bfloat16" if bfloat16 else "float32"})  # type: ignore[arg-type]
         model.to(device, precision)
         if epochs is not None:
             steps = math.ceil(epochs * len(survey.training) / settings.batch_size)
         history = fit(
             network,
-            batched(examples, settings.batch_size),
+            batches,
             lambda: _mean_psnr(model, survey.validation),
             loss,
             settings,
@@ -110,7 +109,9 @@ def _mean_psnr(model: Model, pairs: Pairs) -> float:
 
 
 def _minutes(minutes: float | None, steps: int | None, epochs: int | None) -> float:
-    given = {name: value for name, value in (("minutes", minutes), ("steps", steps), ("epochs", epochs)) if value is not None}
+    given = {
+        name: value for name, value in (("minutes", minutes), ("steps", steps), ("epochs", epochs)) if value is not None
+    }
     if len(given) > 1:
         raise SettingsError(f"--{' and --'.join(given)} are each a budget. Give only one.")
     for name, value in given.items():
@@ -129,7 +130,9 @@ def _list_photos(folder: PathLike | None, recipe: Recipe) -> list[Path]:
     return paths
 
 
-def _start(given: Start, survey: Survey, recipe: Recipe, settings: TrainingSettings, deadline: float, progress: Reporter) -> Start:
+def _start(
+    given: Start, survey: Survey, recipe: Recipe, settings: TrainingSettings, deadline: float, progress: Reporter
+) -> Start:
     if isinstance(given, CalibratedInverse):
         return copy.deepcopy(given).cpu()
     if not recipe.simulates and (given is not None or settings.start == "random"):

@@ -1,7 +1,7 @@
 """How captures lie to scenes, found with no PSF.
 
-Whatever the PSF, a convolution turns each frequency's phase by the same angle in every pair. Under the right orientation
-and scale the phase differences therefore agree across pairs, and under any other they are random.
+Whatever the PSF, a convolution turns each frequency's phase by the same angle in every pair. Under the right
+orientation and scale the phase differences therefore agree across pairs, and under any other they are random.
 """
 
 import itertools
@@ -78,13 +78,21 @@ def find_placement(captures: Tensor, scenes: Tensor) -> Placement:
 
 
 def _search(
-    captures: Tensor, scenes: Tensor, orientations: tuple[tuple[int, bool], ...], heights: Tensor, widths: Tensor, cycles: int
+    captures: Tensor,
+    scenes: Tensor,
+    orientations: tuple[tuple[int, bool], ...],
+    heights: Tensor,
+    widths: Tensor,
+    cycles: int,
 ) -> Placement:
     cycles = _resolved(cycles, size_of(captures))
     captured = torch.stack([_capture_phases(turn(captures, *way), cycles) for way in orientations]).permute(2, 1, 0)
     coherence = torch.stack(
         [
-            (_scene_phases(scenes, float(height), widths, cycles).conj().permute(2, 0, 1) @ captured).abs().square().mean(0)
+            (_scene_phases(scenes, float(height), widths, cycles).conj().permute(2, 0, 1) @ captured)
+            .abs()
+            .square()
+            .mean(0)
             for height in heights
         ]
     )
@@ -112,7 +120,9 @@ class Matcher:
     def _differences(self, captures: Tensor, scenes: Tensor) -> Tensor:
         placement, cycles = self.placement, _resolved(_MATCHING_CYCLES, size_of(captures))
         captures = turn(self.backgrounds[0].remove(captures), placement.quarter_turns, placement.mirrored)
-        shown = _scene_phases(self.backgrounds[1].remove(scenes), placement.extent[0], torch.tensor(placement.extent[1:]), cycles)
+        shown = _scene_phases(
+            self.backgrounds[1].remove(scenes), placement.extent[0], torch.tensor(placement.extent[1:]), cycles
+        )
         return _capture_phases(captures, cycles) * shown[0].conj()
 
 
@@ -160,7 +170,7 @@ def _scene_phases(images: Tensor, height: float, widths: Tensor, cycles: int) ->
 
 
 def _capture_phases(captures: Tensor, cycles: int) -> Tensor:
-    # A Laplacian commutes with the convolution, and keeps the sensor's edge from leaking the lowest frequencies into all.
+    # A Laplacian commutes with the convolution, and stops the sensor's edge from leaking low frequencies into all.
     laplacian = captures.diff(n=2, dim=1)[:, :, 1:-1] + captures.diff(n=2, dim=2)[:, 1:-1]
     height, width = (n / max(size_of(captures)) for n in size_of(laplacian))
     return _scene_phases(laplacian, height, torch.tensor([width]), cycles)[0]

@@ -1,6 +1,5 @@
 """Which part of the scenes' frame shows pictures."""
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 

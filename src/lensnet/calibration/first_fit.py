@@ -24,7 +24,7 @@ def first_camera(sample: Sample) -> Camera:
     binning = 1 if math.prod(sample.framing.sensor) <= _SMALL_SENSOR else 2
     trials = [_Trial(sample, 2 * binning, share) for share in _CANVAS_SHARES]
     misfit = Misfit(trials[0].captures)
-    scores = [float(misfit(trial.residuals(trial.psf)).mean()) for trial in trials]
+    scores = [float(misfit(trial.residuals(trial.psf, trial.unseen)).mean()) for trial in trials]
     share = next(share for share, score in zip(_CANVAS_SHARES, scores, strict=True) if score < min(scores) + 0.08)
 
     trial = _Trial(sample, binning, share)
@@ -41,11 +41,13 @@ class _Trial:
         sizes = Camera(framing, CameraLayout(binning, (0, 0, 8, 8), (8, 8)))
         field = field_around(framing.region, framing.scene_size, sizes.grid)
         height, width = (
-            fast_length(max(span, sensor + canvas_share * span)) for sensor, span in zip(sizes.sensor, field[2:], strict=True)
+            fast_length(max(span, sensor + canvas_share * span))
+            for sensor, span in zip(sizes.sensor, field[2:], strict=True)
         )
         self.blank = Camera(framing, replace(sizes.layout, field=field, canvas=(height, width)))
 
         self.count = min(sample.fitted.stop, _MOST_PAIRS)
+        self.unseen = slice(self.count, None)
         chosen = [*range(self.count), *range(len(sample.scenes))[sample.unseen]]
         self.means = sample.scenes[chosen].mean((2, 3)), sample.captures[chosen].mean((2, 3))
         self.exposure = self.means[1].mean() / self.means[0].mean()
@@ -57,19 +59,19 @@ class _Trial:
         )
         self.psf = self._fit(self.captures[: self.count])
 
-    def residuals(self, psf: Tensor) -> Tensor:
-        """Of the held-out pairs."""
-        return self.captures[self.count :] - self.blank.operator(psf[None]).convolution(self.light[self.count :])
+    def residuals(self, psf: Tensor, pairs: slice) -> Tensor:
+        return self.captures[pairs] - self.blank.operator(psf[None]).convolution(self.light[pairs])
 
     def resolves_finest_band(self) -> bool:
-        unseen = self.captures[self.count :]
-        return float(relative_errors(unseen - self.residuals(self.psf), unseen)[:, -1].median()) < 0.8
+        unseen = self.captures[self.unseen]
+        return float(relative_errors(unseen - self.residuals(self.psf, self.unseen), unseen)[:, -1].median()) < 0.8
 
     def camera(self) -> Camera:
-        signs = 1 - 2 * (torch.arange(self.count) % 2)
-        denoised = denoise_psf(self.psf, self._fit(self.captures[: self.count] * signs[:, None, None, None]))
-        misfit = Misfit(self.captures)
-        psf = min(denoised, self.psf, key=lambda psf: float(misfit(self.residuals(psf)).mean()))
+        # Fitting the residuals under alternating signs shows what noise alone does to the fit. The fit has used up
+        # about three pairs' worth of them.
+        signs = 1 - 2 * (torch.arange(self.count) % 2)[:, None, None, None]
+        noise = self.residuals(self.psf, slice(self.count)) * signs * 1.3 * math.sqrt(self.count / (self.count - 3))
+        psf = denoise_psf(self.psf, self._fit(noise))
 
         camera = self.blank
         scenes, captures = (means[: self.count] for means in self.means)

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -10,11 +10,10 @@ from torch import Tensor
 from lensnet.budget import Budget, Progress, Reporter, share_of_time, silent
 from lensnet.calibration.first_fit import first_camera
 from lensnet.calibration.misfit import Misfit
-from lensnet.calibration.refinement import CameraParameters, descend, pixel_gains, O
+from lensnet.calibration.refinement import CameraParameters, descend, pixel_gains
 from lensnet.calibration.sample import Sample
 from lensnet.calibration.statistics import fit_finish, measure_noise, measure_scenes
 from lensnet.calibration.tuning import tune_inverse
-from lensnet.optics.camera import Camera
 from lensnet.optics.resampling import bin_pixels, resize
 from lensnet.solvers.calibrated import CalibratedInverse
 
@@ -25,11 +24,10 @@ _CHUNK = 8
 class _Stage:
     terms: int
     steps: int
-    least_gain: float  # in held-out misfit; every further PSF slows all later work
+    least_gain: float  # in held-out misfit: cheap stages get the benefit of the doubt, the dear one must earn its place
 
 
-_STAGES = (_Stage(1, 80, 0.0), _Stage(3, 120, 0.005), _Stage(6, 120, 0.01))
-if "st" in O: _STAGES = [_Stage(*a) for a in O["st"]]
+_STAGES = (_Stage(1, 80, -0.02), _Stage(3, 120, -0.01), _Stage(6, 120, 0.007))
 
 
 def fit_camera(sample: Sample, deadline: float = math.inf, report: Reporter = silent) -> CalibratedInverse:
@@ -63,7 +61,7 @@ def fit_camera(sample: Sample, deadline: float = math.inf, report: Reporter = si
         candidate.terms, candidate.dispersive = stage.terms, index > 0 and camera.framing.channels > 1
         budget = Budget(stage.steps, share_of_time(deadline, 1 / (len(_STAGES) - index)))
         descend(candidate, camera, scenes[fitted], captures[fitted], misfit, budget)
-        report(Progress("Calibrating", (index + 1) / (len(_STAGES) + 1), status=f"{score(parameters):.3f} {score(candidate):.3f}"))
+        report(Progress("Calibrating", (index + 1) / (len(_STAGES) + 1)))
         if not score(candidate) < score(parameters) - stage.least_gain:
             break
         parameters = candidate
@@ -75,6 +73,8 @@ def fit_camera(sample: Sample, deadline: float = math.inf, report: Reporter = si
         for name, tensor in camera.named_buffers():
             setattr(camera, name, tensor.detach().clone())
         measure_scenes(camera, scenes[fitted][:64])
-        measure_noise(camera, camera.linearise(predicted), camera.linearise(captures[-48:]), slice(-sample.held_out, None))
+        measure_noise(
+            camera, camera.linearise(predicted), camera.linearise(captures[-48:]), slice(-sample.held_out, None)
+        )
         fit_finish(camera, scenes[fitted][:64], sample.scenes[fitted][:64])
     return tune_inverse(camera, camera.linearise(captures[unseen]), camera.to_field(scenes[unseen]), deadline)

@@ -18,15 +18,17 @@ def octave_members(images: Tensor) -> Tensor:
 def relative_errors(predicted: Tensor, captures: Tensor) -> Tensor:
     """Each pair's error in luminance as a share of its capture, N x bands."""
     members = octave_members(captures)
-    error, whole = (to_cosine(images)[:, 0].square().flatten(1) @ members for images in (predicted - captures, captures))
+    error, whole = (
+        to_cosine(images)[:, 0].square().flatten(1) @ members for images in (predicted - captures, captures)
+    )
     return (error / whole.clamp(min=1e-20)).sqrt()
 
 
 class Misfit:
     """The mean logarithm of each pair's whitened error in each band.
 
-    That is the likelihood under an unknown variance per pair and band: a pair that the model cannot explain, such as one
-    with large clipped areas, loses its weight by itself.
+    That is the likelihood under an unknown variance per pair and band: a pair that the model cannot explain, such as
+    one with large clipped areas, loses its weight by itself.
     """
 
     def __init__(self, typical_residuals: Tensor) -> None:

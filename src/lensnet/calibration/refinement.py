@@ -20,13 +20,15 @@ from lensnet.optics.fourier import (
 from lensnet.optics.operators import WINDOW_TERMS, polynomial_windows
 from lensnet.optics.resampling import spread
 
-import os
-O = dict(lr=.02, lrh=.015, ms=.05, fl=.01, lo=.3, fc=.25, sp=1., B=2, pos=0, wd=0., warp=10., ch=.1); O.update(eval("dict(%s)" % os.environ.get("O", "")))
 _MAP_KNOTS = (5, 7)
+_LEARNING_RATE = 0.02
+_BATCH = 2
 
 
 class CameraParameters(nn.Module):
     """Changes to a camera, each scaled so that one learning rate suits them all. Zero is the camera as given."""
+
+    pixel_gains: Tensor
 
     def __init__(self, camera: Camera) -> None:
         super().__init__()
@@ -53,13 +55,14 @@ class CameraParameters(nn.Module):
         self.register_buffer("pixel_gains", torch.ones_like(camera.flat))
         self.terms, self.dispersive = 1, False
 
-        # A PSF changes most where it is bright, so that is where its steps are largest.
+        # A PSF changes most where it is bright, so that is where its steps are largest. Where it is dark, what the
+        # first fit found is mostly noise.
         brightness = circular_blur(circular_blur(camera.psfs[0, 0], 1).relu() ** 2, 2).relu().sqrt()
-        frequencies = fourier_frequencies(canvas)
-        if O.get("ms"): self.start["psfs"] = self.start["psfs"] * brightness**2 / (brightness**2 + (O["ms"] * brightness.max())**2)
-        self.envelope = brightness + O["fl"] * brightness.max()
-        self.detail_gains = 1 / (1 + (frequencies / O["fc"]) ** 2)
-        self.glow_gains = O["lo"] * brightness.max() / (1 + (frequencies / 0.01) ** 2)
+        peak, frequencies = brightness.max(), fourier_frequencies(canvas)
+        self.start["psfs"] *= brightness**2 / (brightness**2 + (0.06 * peak) ** 2)
+        self.envelope = brightness + 0.005 * peak
+        self.detail_gains = 1 / (1 + (frequencies / 0.25) ** 2)
+        self.glow_gains = 0.3 * peak / (1 + (frequencies / 0.01) ** 2)
 
     def write(self, camera: Camera) -> None:
         """Set the camera's tensors to differentiable functions of these parameters."""
@@ -69,23 +72,24 @@ class CameraParameters(nn.Module):
         psfs = self.envelope * circular_filter(change["detail"][: self.terms], self.detail_gains)
         first = start["psfs"][:1, :1]
         if self.dispersive:
-            first = first + O["ch"] * self.envelope * change["dispersion"]
+            first = first + 0.1 * self.envelope * change["dispersion"]
         psfs = psfs + F.pad(first, (0, 0, 0, 0, 0, 0, 0, self.terms - 1))
-        if O["pos"]: psfs = torch.cat([psfs[:1].relu(), psfs[1:] * O.get("rs", 1)])
         camera.psfs = psfs + circular_filter(change["glow"][: self.terms], self.glow_gains)
 
-        camera.warp = O["warp"] * spread(change["warp"], camera.field)
+        camera.warp = 10 * spread(change["warp"], camera.field)
         camera.falloff = _gain_map(2 * change["falloff"], camera.field) * self._spill()
         camera.flat = _gain_map(change["shading"], camera.sensor) * self.pixel_gains
         camera.colour = start["colour"] + 0.3 * change["colour"]
 
         knots = start["knots"]
-        log_slopes = change["slopes"] + change["slopes"].mean(0) + change["gamma"] * (knots[:, 1:] + knots[:, :-1]).log()
+        log_slopes = (
+            change["slopes"] + change["slopes"].mean(0) + change["gamma"] * (knots[:, 1:] + knots[:, :-1]).log()
+        )
         tone = F.pad((log_slopes.exp() * knots.diff()).cumsum(1), (1, 0))
         camera.tone = tone * knots[:, -4:-3] / tone[:, -4:-3]  # light keeps the scale of the scenes' mid-tones
         camera.glare = change["glare"].clone()
         camera.black = start["black"] + 0.05 * start["exposure"] * change["black"]
-        camera.sensor_power = (0.3 * O["sp"] * change["sensor_power"]).exp()
+        camera.sensor_power = (0.1 * change["sensor_power"]).exp()
 
     def _spill(self) -> Tensor:
         """1 inside the scene's frame; beyond it, how much of the edge's light each row and column repeats."""
@@ -96,16 +100,18 @@ class CameraParameters(nn.Module):
 
 
 def descend(
-    parameters: CameraParameters, camera: Camera, scenes: Tensor, captures: Tensor, misfit: Misfit, schedule: Iterable[float]
+    parameters: CameraParameters,
+    camera: Camera,
+    scenes: Tensor,
+    captures: Tensor,
+    misfit: Misfit,
+    schedule: Iterable[float],
 ) -> None:
     """Take a step of Adam for each fraction of the way that `schedule` yields."""
-    kernels = [parameters.changes[name] for name in ("detail", "glow", "dispersion")]
-    others = [p for p in parameters.parameters() if all(p is not q for q in kernels)]
-    optimizer = torch.optim.AdamW([{"params": kernels, "weight_decay": O["wd"]}, {"params": others, "weight_decay": 0}], betas=(0.9, 0.99), fused=True)
+    optimizer = torch.optim.Adam(parameters.parameters(), betas=(0.9, 0.99), fused=True)
     for step, done in enumerate(schedule):
-        for group, rate in zip(optimizer.param_groups, (O["lrh"], O["lr"])):
-            group["lr"] = rate * min((step + 1) / 10, 1, 1.5 * (1 - done))
-        batch = torch.randperm(len(scenes))[:O["B"]]
+        optimizer.param_groups[0]["lr"] = _LEARNING_RATE * min((step + 1) / 10, 1, 1.5 * (1 - done))
+        batch = torch.randperm(len(scenes))[:_BATCH]
         parameters.write(camera)
         optimizer.zero_grad()
         misfit(camera.predict(scenes[batch]) - captures[batch]).mean().backward()

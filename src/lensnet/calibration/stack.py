@@ -31,7 +31,9 @@ def read_stack(pairs: Pairs, most_pixels: int) -> Stack:
     first_capture, first_scene = (to_tensor(image) for image in pairs.items[0].read())
     capture_size, scene_size = size_of(first_capture), size_of(first_scene)
     if min(*capture_size, *scene_size) < _SMALLEST_SIDE:
-        raise PairsError(f"{pairs.items[0].capture_path} or its scene is under {_SMALLEST_SIDE} pixels a side. Give larger frames.")
+        raise PairsError(
+            f"{pairs.items[0].capture_path} or its scene is under {_SMALLEST_SIDE} pixels a side. Give larger frames."
+        )
     binning, shrinkage = (math.ceil(math.sqrt(math.prod(size) / most_pixels)) for size in (capture_size, scene_size))
     small = scene_size[0] // shrinkage, scene_size[1] // shrinkage
     captures = torch.empty(len(pairs), 3, *(n // binning for n in capture_size))
@@ -64,7 +66,7 @@ def require_size(pair: Pair, capture: Tensor, size: Size) -> None:
 
 
 def exposure_fault(capture: Tensor, scene: Tensor) -> str:
-    """Why a pair is of no use, or nothing. Levels are relative, as files do not say how many of their bits are in use."""
+    """Why a pair is of no use, or nothing. Levels are relative: files do not say how many bits they use."""
     values = capture[..., ::2, ::2].flatten()
     darkest, brightest = (float(value) for value in values.aminmax())
     if brightest == darkest:

@@ -30,7 +30,9 @@ def measure_noise(camera: Camera, predicted: Tensor, measured: Tensor, unseen: s
     whitened = to_cosine(residuals).square() / noise
     frequencies = cosine_frequencies(camera.sensor)
     middle = whitened[..., (frequencies > 0.02) & (frequencies < 0.1)].mean((1, 2))
-    camera.noise = noise * (middle[unseen].median() / middle.median()).clamp(1, 4) ** (1 / (1 + (frequencies / 0.1) ** 2))
+    camera.noise = noise * (middle[unseen].median() / middle.median()).clamp(1, 4) ** (
+        1 / (1 + (frequencies / 0.1) ** 2)
+    )
 
     # Shot noise grows with brightness.
     fine = whitened[..., frequencies > 0.25].mean((1, 2))
@@ -49,7 +51,9 @@ def fit_finish(camera: Camera, shrunk: Tensor, scenes: Tensor) -> None:
         detail, mean = camera.finish_terms(camera.to_field(small), positions)
         detail = detail * on_field
         error = large - detail
-        for total, (a, b) in zip(sums, [(detail, detail), (detail, mean), (mean, mean), (detail, error), (mean, error)], strict=True):
+        for total, (a, b) in zip(
+            sums, [(detail, detail), (detail, mean), (mean, mean), (detail, error), (mean, error)], strict=True
+        ):
             total += (a * b).sum(0)
     dd, dm, mm, de, me = sums
     dd, mm = dd + 0.5, mm + torch.where(on_field, 0.5, 1e-3)

@@ -86,12 +86,14 @@ def survey_pairs(pairs: Pairs, most_pixels: int = MOST_PIXELS) -> Survey:
             f"{list_some(strangers)}. Check whether the numbering slips, or the camera moved, at the first of them."
         )
     left_out = stack.faults | {
-        pair.name: _mismatch(capture) for pair, capture in zip(stack.pairs.items, stack.captures, strict=True) if pair.name in strangers
+        pair.name: _mismatch(capture)
+        for pair, capture in zip(stack.pairs.items, stack.captures, strict=True)
+        if pair.name in strangers
     }
     good = [index for index, matches in enumerate(matching) if matches]
     _require_enough(pairs, len(good), left_out)
 
-    # The split is the same in every run, so that a calibrated camera has not seen a later training's validation pairs.
+    # The split is the same in every run, so a calibration has not seen a later training's validation pairs.
     order = [good[index] for index in torch.randperm(len(good), generator=torch.Generator().manual_seed(0))]
     held_out = min(max(2, len(good) // 12), 16)
     framing = _frame(stack, placement, good)
@@ -112,7 +114,9 @@ def _mismatch(capture: Tensor) -> str:
 def _require_enough(pairs: Pairs, usable: int, faults: dict[str, str]) -> None:
     if usable < FEWEST_PAIRS:
         cause = "".join(f" In {name}, {fault}." for name, fault in list(faults.items())[:2])
-        raise PairsError(f"{pairs.folder} gives {usable} usable pairs.{cause} Collect at least {FEWEST_PAIRS} good ones.")
+        raise PairsError(
+            f"{pairs.folder} gives {usable} usable pairs.{cause} Collect at least {FEWEST_PAIRS} good ones."
+        )
 
 
 def _check_folders(stack: Stack) -> None:

@@ -36,7 +36,9 @@ def tune_inverse(camera: Camera, measured: Tensor, pictures: Tensor, deadline: f
     @cache
     def score(*steps: int) -> float:
         light = adopt(*steps).solve(operator, measured[:_MOST_PAIRS], iterations=7)
-        return float(psnr(camera.visible(camera.to_picture(light)).clamp(0, 1), camera.visible(pictures[:_MOST_PAIRS])).mean())
+        return float(
+            psnr(camera.visible(camera.to_picture(light)).clamp(0, 1), camera.visible(pictures[:_MOST_PAIRS])).mean()
+        )
 
     best = (0, 0)
     for move in ((1, 0), (-1, 0), (0, 1), (0, -1)):

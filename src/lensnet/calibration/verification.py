@@ -8,7 +8,7 @@ from lensnet.calibration.misfit import OCTAVES, relative_errors
 from lensnet.calibration.survey import Survey
 from lensnet.errors import PairsError
 from lensnet.optics.camera import Camera
-from lensnet.optics.fourier import cosine_filter, cosine_frequencies
+from lensnet.optics.fourier import cosine_frequencies, power_spectrum, to_cosine
 from lensnet.optics.resampling import bin_pixels, resize, to_tensor
 
 
@@ -17,7 +17,9 @@ def prediction_errors(camera: Camera, survey: Survey) -> list[dict[str, Any]]:
     """For each band of frequencies, the median held-out error as a share of the capture."""
     sample = survey.sample
     captures = bin_pixels(sample.captures[sample.unseen], camera.layout.binning)
-    errors = relative_errors(camera.predict(resize(sample.scenes[sample.unseen], camera.grid)), captures).median(0).values
+    errors = (
+        relative_errors(camera.predict(resize(sample.scenes[sample.unseen], camera.grid)), captures).median(0).values
+    )
     binning = camera.layout.binning * camera.framing.binning
     return [
         {"up_to_cycles_per_pixel": edge / binning, "relative_error": float(error)}
@@ -36,8 +38,10 @@ def require_same_camera(camera: Camera, survey: Survey, name: str) -> None:
         camera.framing.check(capture, str(pair.capture_path))
         measured = camera.measure(to_tensor(capture)[None])
         predicted = camera.linearise(camera.predict(camera.shrink(to_tensor(scene)[None])))
-        errors.append(cosine_filter(measured - predicted, band).norm() / cosine_filter(measured, band).norm())
-    if not torch.stack(errors).median() < 0.7:
+        weights = band * power_spectrum(measured).rsqrt()[:1]
+        error, whole = ((to_cosine(images)[:, :1] * weights).norm() for images in (measured - predicted, measured))
+        errors.append(error / whole)
+    if not torch.stack(errors).median() < 0.8:
         raise PairsError(
             f"{name} does not predict the captures in {survey.validation.folder}: the camera, its exposure or the "
             "orientation differs. Leave --psf out to calibrate afresh."

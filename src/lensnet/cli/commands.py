@@ -38,7 +38,9 @@ def _show_version(asked: bool) -> None:
 
 
 @app.callback()
-def options(version: Annotated[bool, Option("--version", callback=_show_version, help="Show the version.")] = False) -> None:
+def options(
+    version: Annotated[bool, Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
     pass
 
 
@@ -62,14 +64,24 @@ def reconstruct(
     model: ModelFile = None,
     psf: PsfFile = None,
     method: Solver = None,
-    format: Annotated[str | None, Option(metavar="png|tiff|npy", help="8-bit (the default), 16-bit or float32.")] = None,
+    format: Annotated[
+        str | None, Option(metavar="png|tiff|npy", help="8-bit (the default), 16-bit or float32.")
+    ] = None,
     device: Device = "auto",
     precision: Precision = "auto",
 ) -> None:
     """Turn captures into pictures."""
     with display.progress_bar() as progress:
         written = lensnet.reconstruct(
-            inputs, output, model=model, psf=psf, method=method, format=format, device=device, precision=precision, progress=progress
+            inputs,
+            output,
+            model=model,
+            psf=psf,
+            method=method,
+            format=format,
+            device=device,
+            precision=precision,
+            progress=progress,
         )
     typer.echo(f"Wrote {written[0]}" if len(written) == 1 else f"Wrote {len(written)} pictures to {output}")
 
@@ -97,7 +109,9 @@ def train(
     steps: Annotated[int | None, Option(metavar="N", help="Steps to take, in place of --minutes.")] = None,
     epochs: Annotated[int | None, Option(metavar="N", help="Passes over the pairs, in place of --minutes.")] = None,
     limit: Limit = None,
-    psf: Annotated[Path | None, Option(metavar="FILE", help="Start from this calibrated camera or PSF picture.")] = None,
+    psf: Annotated[
+        Path | None, Option(metavar="FILE", help="Start from this calibrated camera or PSF picture.")
+    ] = None,
     photos: Annotated[Path | None, Option(metavar="DIR", help="Photographs to simulate further pairs from.")] = None,
     lpips: Annotated[str | None, Option(metavar="alex|vgg", help="Add the paper's LPIPS term to the loss.")] = None,
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="Settings of the network and training.")] = None,
@@ -110,8 +124,22 @@ def train(
     started = time.monotonic() - 1  # Python's own start and exit count too
     with display.progress_bar() as progress:
         model = lensnet.train(
-            pairs, output, method=method, minutes=minutes, steps=steps, epochs=epochs, limit=limit, psf=psf, photos=photos,
-            lpips=lpips, config=config, seed=seed, device=device, precision=precision, overwrite=overwrite, progress=progress,
+            pairs,
+            output,
+            method=method,
+            minutes=minutes,
+            steps=steps,
+            epochs=epochs,
+            limit=limit,
+            psf=psf,
+            photos=photos,
+            lpips=lpips,
+            config=config,
+            seed=seed,
+            device=device,
+            precision=precision,
+            overwrite=overwrite,
+            progress=progress,
             started=started,
         )
     display.show_outcome(model, output)
@@ -126,7 +154,8 @@ def evaluate(
     predictions: Annotated[Path | None, Option(metavar="DIR", help="Finished pictures, named as the pairs.")] = None,
     lpips: Annotated[str | None, Option(metavar="alex|vgg", help="Also take LPIPS, on this backbone.")] = None,
     region: Annotated[
-        tuple[int, int, int, int] | None, Option(metavar="TOP LEFT HEIGHT WIDTH", help="Found from the scenes by default.")
+        tuple[int, int, int, int] | None,
+        Option(metavar="TOP LEFT HEIGHT WIDTH", help="Found from the scenes by default."),
     ] = None,
     limit: Limit = None,
     json: Annotated[Path | None, Option(metavar="FILE", help="Also write the scores as JSON.")] = None,
@@ -136,8 +165,18 @@ def evaluate(
     """Score pictures against their scenes: PSNR, SSIM and LPIPS."""
     with display.progress_bar() as progress:
         scores = lensnet.evaluate(
-            pairs, model=model, psf=psf, method=method, predictions=predictions, lpips=lpips, region=region, limit=limit,
-            json=json, device=device, precision=precision, progress=progress,
+            pairs,
+            model=model,
+            psf=psf,
+            method=method,
+            predictions=predictions,
+            lpips=lpips,
+            region=region,
+            limit=limit,
+            json=json,
+            device=device,
+            precision=precision,
+            progress=progress,
         )
     display.show_scores(scores)
 
@@ -147,12 +186,15 @@ def import_checkpoint(
     checkpoint: Annotated[Path, Argument(metavar="CHECKPOINT.pth", help="A checkpoint of the LensNet authors' code.")],
     output: ModelOutput,
     bgr: Annotated[bool, Option("--bgr", help="It was trained on BGR data, as both of the paper's sets are.")] = False,
-    upside_down: Annotated[bool, Option("--upside-down", help="It was trained upside down, as DiffuserCam is.")] = False,
+    upside_down: Annotated[
+        bool, Option("--upside-down", help="It was trained upside down, as DiffuserCam is.")
+    ] = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Convert a checkpoint of the authors' code to a model file."""
     lensnet.import_checkpoint(checkpoint, output, bgr=bgr, upside_down=upside_down, overwrite=overwrite)
-    typer.echo(f"Wrote {output}, taking its training data as {'BGR' if bgr else 'RGB'} and {'upside down' if upside_down else 'upright'}.")
+    colours, way_up = "BGR" if bgr else "RGB", "upside down" if upside_down else "upright"
+    typer.echo(f"Wrote {output}, taking its training data as {colours} and {way_up}.")
     if not bgr:
         typer.echo("If it was trained on the published MWDNs files, add --bgr; on DiffuserCam's, --bgr --upside-down.")
 

@@ -22,9 +22,17 @@ def progress_bar() -> Iterator[Reporter]:
     from rich.console import Console
 
     console = Console(stderr=True)
-    columns = (bars.SpinnerColumn(), "{task.description}", bars.BarColumn(), bars.TaskProgressColumn(), "{task.fields[status]}")
+    columns = (
+        bars.SpinnerColumn(),
+        "{task.description}",
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        "{task.fields[status]}",
+    )
     tenths_logged = 0
-    with bars.Progress(*columns, console=console, transient=True, refresh_per_second=4, disable=not console.is_terminal) as bar:
+    with bars.Progress(
+        *columns, console=console, transient=True, refresh_per_second=4, disable=not console.is_terminal
+    ) as bar:
         task = bar.add_task("Starting", total=1, status="")
 
         def report(progress: Progress) -> None:
@@ -73,12 +81,16 @@ def show_outcome(model: "Model", output: Path) -> None:
     echo(f"{model.method}: {work}, {provenance['seconds']:.0f} s.")
     for part, name in (("frame", "whole frame"), ("region", "picture region")):
         score = provenance["validation"][part]
-        echo(f"{len(provenance['validation_pairs'])} held-out pairs, {name}: {score['psnr']:.2f} dB, SSIM {score['ssim']:.3f}")
+        held_out = len(provenance["validation_pairs"])
+        echo(f"{held_out} held-out pairs, {name}: {score['psnr']:.2f} dB, SSIM {score['ssim']:.3f}")
     echo(f"Wrote {output} and {report_path(output)}")
 
 
 def show_demo(demo: "Demo") -> None:
-    for name, scores in (("Wiener filter, given the true PSF", demo.wiener_scores), ("lensnet-lite, given only pairs", demo.scores)):
+    for name, scores in (
+        ("Wiener filter, given the true PSF", demo.wiener_scores),
+        ("lensnet-lite, given only pairs", demo.scores),
+    ):
         echo(f"{name}: {scores.frame.psnr:.1f} dB, SSIM {scores.frame.ssim:.2f}")
     echo(f"Wrote {demo.model}. Look at {demo.picture}")
 
@@ -92,7 +104,9 @@ def show_description(description: dict[str, Any], indent: str = "") -> None:
         elif isinstance(value, list) and value and isinstance(value[0], dict):
             echo(label)
             for row in value:
-                echo(f"{indent}  " + ", ".join(f"{name.replace('_', ' ')} {_plain(cell)}" for name, cell in row.items()))
+                echo(
+                    f"{indent}  " + ", ".join(f"{name.replace('_', ' ')} {_plain(cell)}" for name, cell in row.items())
+                )
         elif value is not None and value != []:
             echo(f"{label} {_plain(value)}")
 

@@ -85,7 +85,9 @@ def list_some(names: Sequence[str], most: int = 8) -> str:
 
 
 def _unmatched(folder: Path, captures: dict[str, Path], scenes: dict[str, Path]) -> str:
-    numbers = [[int(digits[-1]) for stem in side if (digits := re.findall("[0-9]+", stem))] for side in (captures, scenes)]
+    numbers = [
+        [int(digits[-1]) for stem in side if (digits := re.findall("[0-9]+", stem))] for side in (captures, scenes)
+    ]
     if len(captures) == len(scenes) == len(numbers[0]) == len(numbers[1]) > 1:
         offsets = {scene - capture for capture, scene in zip(*numbers, strict=True)}
         if len(offsets) == 1 and (offset := offsets.pop()):

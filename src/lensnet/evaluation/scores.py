@@ -34,7 +34,9 @@ class Score:
     @classmethod
     def mean(cls, scores: "list[Score]") -> "Score":
         distances = [score.lpips for score in scores if score.lpips is not None]
-        return cls(fmean(s.psnr for s in scores), fmean(s.ssim for s in scores), fmean(distances) if distances else None)
+        return cls(
+            fmean(s.psnr for s in scores), fmean(s.ssim for s in scores), fmean(distances) if distances else None
+        )
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,12 @@ def predicted(folder: Path, pairs: Pairs) -> Iterator[Comparison]:
 
 @torch.no_grad()
 def score(
-    comparisons: Iterator[Comparison], pairs: Pairs, method: str, region: Box | None, lpips: Lpips | None, report: Reporter
+    comparisons: Iterator[Comparison],
+    pairs: Pairs,
+    method: str,
+    region: Box | None,
+    lpips: Lpips | None,
+    report: Reporter,
 ) -> Scores:
     """Without a `region`, it is found from the scenes alone, so that every method gets the same one."""
 
@@ -86,7 +91,12 @@ def _find_region(pairs: Pairs, size: Size) -> Box:
 
 def _check_region(region: Box, size: Size, pair: Pair) -> None:
     top, left, height, width = region
-    if min(top, left) < 0 or min(height, width) < SMALLEST_SSIM_SIDE or top + height > size[0] or left + width > size[1]:
+    if (
+        min(top, left) < 0
+        or min(height, width) < SMALLEST_SSIM_SIDE
+        or top + height > size[0]
+        or left + width > size[1]
+    ):
         raise SettingsError(
             f"The region {region} does not fit {pair.scene_path}, which is {size[0]}x{size[1]}. "
             f"Give top, left, height and width inside it, at least {SMALLEST_SSIM_SIDE} pixels a side."

@@ -41,7 +41,9 @@ class Lpips(nn.Module):
         if min(pictures.shape[2:]) < SMALLEST_SIDE:
             raise SettingsError(f"LPIPS needs pictures of at least {SMALLEST_SIDE} pixels a side. Leave --lpips out.")
         layers = zip(self._unit_features(pictures), self._unit_features(truths), self.linear, strict=True)
-        return torch.stack([((ours - true).square() * weight).sum(1).mean((1, 2)) for ours, true, weight in layers]).sum(0)
+        return torch.stack(
+            [((ours - true).square() * weight).sum(1).mean((1, 2)) for ours, true, weight in layers]
+        ).sum(0)
 
     def _unit_features(self, images: Tensor) -> list[Tensor]:
         features = (2 * match_channels(images, 3) - 1 - self.shift) / self.scale

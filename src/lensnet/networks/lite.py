@@ -6,17 +6,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from lensnet.networks.blocks import use_channels_last
 from lensnet.optics.camera import Camera
 from lensnet.optics.fourier import circular_blur, cosine_filter
 from lensnet.optics.framing import Framing
-from lensnet.networks.blocks import use_channels_last
 from lensnet.optics.operators import CameraOperator
 from lensnet.optics.resampling import match_channels, spread
 from lensnet.precomputed import Precomputed
 from lensnet.settings import require_range
 from lensnet.solvers.calibrated import CalibratedInverse
-import os
-O = dict(psf=3., fo=.3, nz=.7, a=.4, deep=1, det=0, mom=1); O.update(eval("dict(%s)" % os.environ.get("N", "")))
+
+_FIRST_STEP = 0.7  # of the Wiener step; training scales it by stage and frequency
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Refiner(nn.Module):
         super().__init__()
         widths = (width, 2 * width, 3 * width)
         self.enter = nn.Conv2d(8, width, 4, stride=2, padding=1)
-        self.encoders = nn.ModuleList(_Residual(channels) if O["deep"] or channels == 3*width else nn.Identity() for channels in widths)
+        self.encoders = nn.ModuleList(_Residual(channels) for channels in widths)
         self.downs = nn.ModuleList(nn.Conv2d(widths[i], widths[i + 1], 2, stride=2) for i in (0, 1))
         self.ups = nn.ModuleList(nn.Conv2d(widths[i + 1], 4 * widths[i], 1) for i in (0, 1))
         self.decoders = nn.ModuleList(_Residual(channels) for channels in widths[:2])
@@ -70,8 +70,8 @@ class Refiner(nn.Module):
 class LensNetLite(nn.Module):
     """Stages that each Wiener-deconvolve what the picture so far leaves unexplained, and fuse that into a `Refiner`.
 
-    The deconvolution is the camera's regional inverse. The PSFs start as calibrated and are learned further. The refiners
-    see only light and Wiener steps, in the scenes' units, so their weights carry over from one camera to another.
+    The deconvolution is the camera's regional inverse. The PSFs start as calibrated and are learned further. The
+    output is clamped in evaluation mode only.
     """
 
     psf_pace: Tensor
@@ -83,10 +83,12 @@ class LensNetLite(nn.Module):
         use_channels_last(self.refiners)
         camera, channels = self.camera, self.framing.channels
         self.step_gains = nn.Parameter(torch.zeros(settings.depth, channels, 8, 12))
-        self.psf_change = nn.Parameter(torch.zeros_like(camera.psfs[:, :1]))
-        self.falloff_change = nn.Parameter(torch.zeros(channels, 8, 12))
+        shapes = {"psfs": camera.psfs[:, :1].shape, "falloff": (channels, 8, 12)}
+        self.camera_changes = nn.ParameterDict(
+            {name: nn.Parameter(torch.zeros(shape)) for name, shape in shapes.items()}
+        )
         brightness = circular_blur(camera.psfs[0].mean(0), 1).abs()
-        self.register_buffer("psf_pace", O["psf"] * brightness)  # a PSF changes most where it is bright
+        self.register_buffer("psf_pace", 3 * brightness)  # a PSF changes most where it is bright
         self._constants = Precomputed[tuple[CameraOperator, Tensor, Tensor]]()
         self._positions = Precomputed[Tensor]()
 
@@ -115,7 +117,8 @@ class LensNetLite(nn.Module):
     def operator(self) -> CameraOperator:
         """The calibrated camera's operator, with what training has changed."""
         operator = self.camera.operator(self._psfs())
-        return replace(operator, falloff=operator.falloff * spread(O["fo"] * self.falloff_change, self.camera.field).exp())
+        falloff = operator.falloff * spread(0.3 * self.camera_changes["falloff"], self.camera.field).exp()
+        return replace(operator, falloff=falloff)
 
     def psf(self) -> Tensor:
         return self.camera.point_image(psfs=self._psfs())
@@ -132,7 +135,7 @@ class LensNetLite(nn.Module):
             for refiner, gain in zip(self.refiners, gains, strict=True):
                 pull = operator.adjoint(cosine_filter(measurements - operator(light), 1 / camera.noise))
                 step = camera.lit * self.inverse.preconditioner(camera.lit * pull, gain)
-                light = light + O["a"] * step
+                light = light + _FIRST_STEP * step
                 images = torch.cat([match_channels(4 * light - 1.5, 3), match_channels(10 * step, 3), context], 1)
                 with torch.autocast(device, torch.bfloat16, enabled=reduced):
                     change, memory = refiner(images, memory)
@@ -140,7 +143,7 @@ class LensNetLite(nn.Module):
             return camera.to_picture(light)
 
     def _psfs(self) -> Tensor:
-        return self.camera.psfs + self.psf_pace * self.psf_change
+        return self.camera.psfs + self.psf_pace * self.camera_changes["psfs"]
 
     def _compute_constants(self) -> tuple[CameraOperator, Tensor, Tensor]:
         camera = self.camera

@@ -57,14 +57,16 @@ class Framing:
         """Refuse an H x W x C capture that this camera cannot have taken."""
         if capture.shape[:2] != self.capture_size:
             raise ImageError(
-                "{} is {}x{}, but this camera's captures are {}x{}. ".format(name, *capture.shape[:2], *self.capture_size)
+                "{} is {}x{}, but this camera's captures are {}x{}. ".format(
+                    name, *capture.shape[:2], *self.capture_size
+                )
                 + "Give captures of that size, or a model or PSF of this one."
             )
         if capture.shape[2] < self.channels:
             raise ImageError(f"{name} is grey, but this camera's captures are in colour. Give the colour file.")
         if (level := float(capture[::4, ::4].mean())) > 10 * self.brightest_capture:
             raise ImageError(
-                f"{name} has a mean of {level:.3g}, but this camera's captures have at most {self.brightest_capture:.3g}. "
+                f"{name} has a mean of {level:.3g}, but this camera's reach only {self.brightest_capture:.3g}. "
                 "Save it as those were; floats are fractions of full scale, not counts."
             )
 

@@ -14,8 +14,8 @@ from lensnet.optics.fourier import Size, mix_channels, size_of
 class Convolution:
     """`crop(sum over r of psf[r] * (window[r] x))`: a convolution whose PSF may change across the field.
 
-    Field and sensor both start at the corner of a periodic canvas, so a PSF's pixel (i, j) carries light i rows down and
-    j columns right.
+    Field and sensor both start at the corner of a periodic canvas, so a PSF's pixel (i, j) carries light i rows down
+    and j columns right.
     """
 
     spectra: Tensor  # R x C x the canvas's rfft2; C may be 1
@@ -67,7 +67,7 @@ class _Convolve(torch.autograd.Function):
         return result
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None, None]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None, None]:
         convolution: Convolution = ctx.convolution
         result, parts = convolution.transform(gradient, not ctx.adjoint)
         if not ctx.needs_input_grad[1]:

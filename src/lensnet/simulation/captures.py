@@ -7,15 +7,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from lensnet.optics.camera import Camera
-from lensnet.optics.operators import CameraOperator, Convolution
-from lensnet.optics.fourier import fast_length, from_cosine, size_of
-from lensnet.networks.lite import O
 from lensnet.io.images import write_image
+from lensnet.optics.camera import Camera
+from lensnet.optics.fourier import fast_length, from_cosine, size_of
+from lensnet.optics.operators import CameraOperator, Convolution
 from lensnet.optics.resampling import spread, to_array
 from lensnet.optics.tone import KNOTS
 
 
+@torch.no_grad()
 def simulate_measurements(camera: Camera, operator: CameraOperator, pictures: Tensor) -> Tensor:
     """Light that departs a little from the pictures, and by an unknown amount where they are clipped, plus noise."""
 
@@ -31,7 +31,7 @@ def simulate_measurements(camera: Camera, operator: CameraOperator, pictures: Te
 
     # `camera.noise` holds as much model error as suits the inverse on average. Real captures scatter widely about that.
     floor, level = camera.noise_floor(), measurements.mean((1, 2, 3), keepdim=True).relu()
-    variance = floor + (camera.noise - floor).relu() * (O["nz"] + normal(1, 1, 1)).exp()
+    variance = floor + (camera.noise - floor).relu() * (0.7 + normal(1, 1, 1)).exp()
     variance = variance * (camera.noise_growth[0] + camera.noise_growth[1] * level)
     return measurements + from_cosine(normal(channels, *camera.sensor) * variance.sqrt())
 
@@ -54,4 +54,6 @@ def write_pairs(folder: Path, scenes: Iterable[tuple[str, Tensor]], psf: Tensor,
     for name, scene in scenes:
         scene = (scene * 255).round() / 255  # the capture is of the scene as stored
         write_image(folder / "lensed" / f"{name}.png", to_array(scene))
-        write_image(folder / "lensless" / f"{name}.png", to_array(capture_through(psf, scene[None], noise)[0]), deep=True)
+        write_image(
+            folder / "lensless" / f"{name}.png", to_array(capture_through(psf, scene[None], noise)[0]), deep=True
+        )

@@ -46,7 +46,7 @@ class CalibratedInverse(nn.Module):
         return self.camera.point_image()
 
     def prior_precision(self) -> Tensor:
-        """Both priors as one inverse variance per cosine coefficient, where light changes as gently as it mostly does."""
+        """Both priors as one inverse variance per cosine coefficient, where light changes gently."""
         rows, columns = (2 - 2 * torch.cos(torch.pi * torch.arange(n) / n) for n in self.camera.field)
         curvature = (rows[:, None] + columns) / (2 * _EDGE)
         return self.settings.smoothness / self.camera.light_power + self.settings.flatness * curvature

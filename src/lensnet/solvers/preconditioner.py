@@ -16,8 +16,8 @@ _PROBES = 12
 class Preconditioner(nn.Module):
     """Close to `(A' N^-1 A + prior)^-1`, over the field's cosine coefficients.
 
-    The coarsest coefficients are where the signal is strongest and where the sensor's edge couples them most, so they get
-    a full inverse. The rest get one gain each. That takes a third of the iterations that gains alone would.
+    The coarsest coefficients are where the signal is strongest and where the sensor's edge couples them most, so they
+    get a full inverse. The rest get one gain each. That takes under half the iterations of gains alone.
     """
 
     coarse: Tensor

@@ -13,7 +13,7 @@ from lensnet.calibration.stack import require_size
 from lensnet.calibration.survey import Survey
 from lensnet.data.pairs import Pair
 from lensnet.io.images import read_image
-from lensnet.networks.lite import LensNetLite, O
+from lensnet.networks.lite import LensNetLite
 from lensnet.optics.fourier import Size, size_of
 from lensnet.optics.resampling import match_channels, resize, to_tensor
 from lensnet.simulation.captures import simulate_measurements
@@ -49,7 +49,10 @@ def real_examples(survey: Survey, network: Trainable) -> Iterator[Example]:
                 require_size(pair, capture, survey.sample.framing.capture_size)
                 if survey.admits(pair, capture, scene):
                     device = next(network.parameters()).device
-                    example = network.prepare(capture.to(device)).contiguous(), network.target(scene.to(device)).contiguous()
+                    example = (
+                        network.prepare(capture.to(device)).contiguous(),
+                        network.target(scene.to(device)).contiguous(),
+                    )
                     if cached_bytes < _CACHE_BYTES:
                         cache[pair] = example
                         cached_bytes += sum(tensor.nbytes for tensor in example)
@@ -73,25 +76,30 @@ class Photos:
         return resize(photo, (round(height * factor), round(width * factor)))[0].clamp(0, 1).half()
 
 
-def mixed_examples(real: Iterator[Example], network: LensNetLite, photos: Photos | None, real_share: float) -> Iterator[Example]:
-    """Real examples among simulated ones, whose scenes are cut from the real ones, drawn, or taken from `photos`.
+def mixed_batches(
+    real: Iterator[Example], network: LensNetLite, photos: Photos | None, pairs: int, size: int
+) -> Iterator[Example]:
+    """Real batches among simulated ones, whose scenes are cut from the real ones, drawn, or taken from `photos`.
 
-    Simulation follows the PSFs as they are learned, so only real pairs move them.
+    Real pairs teach more until they are learned by heart, so their share falls with each pass over the `pairs` of them.
+    Simulation follows the camera as it is learned. Only real batches may move it: led by its own simulations it drifts.
     """
     camera = network.camera
     pictures = [target[0].cpu() for _, target in islice(real, 4)]
+    real_batches, passes = batched(real, size), 0.0
     while True:
-        if uniform(0, 1) < real_share:
-            example = next(real)
-            pictures.insert(random_index(len(pictures)), example[1][0].cpu())
+        is_real = uniform(0, 1) < max(0.85 / (1 + passes / 40), 0.15)
+        network.camera_changes.requires_grad_(is_real)
+        if is_real:
+            measurements, targets = next(real_batches)
+            passes += size / pairs
+            pictures.insert(random_index(len(pictures)), targets[0].cpu())
             del pictures[_KEPT_PICTURES:]
-            yield example
+            yield measurements, targets
         else:
-            scene = _new_scene(pictures[random_index(len(pictures))], camera.field, photos)
-            picture = camera.lit * scene[None].to(camera.lit.device)
-            with torch.no_grad():
-                measurement = simulate_measurements(camera, network.operator(), picture)
-            yield measurement, camera.visible(picture)
+            scenes = [_new_scene(pictures[random_index(len(pictures))], camera.field, photos) for _ in range(size)]
+            shown = camera.lit * torch.stack(scenes).to(camera.lit.device)
+            yield simulate_measurements(camera, network.operator(), shown), camera.visible(shown)
 
 
 def _new_scene(known: Tensor, size: Size, photos: Photos | None) -> Tensor:
@@ -100,7 +108,7 @@ def _new_scene(known: Tensor, size: Size, photos: Photos | None) -> Tensor:
     known = known[:, rows:-rows, columns:-columns]  # a screen's edge is no part of what it shows
     if photos and uniform(0, 1) < 0.6:
         scene = match_tones(match_channels(random_view(photos.draw(), size), len(known)), known)
-    elif uniform(0, 1) < O.get("proc", .25):
+    elif uniform(0, 1) < 0.25:
         scene = match_tones(procedural_scene(size, len(known)), known)
     else:
         scene = random_view(known, size)

@@ -96,7 +96,9 @@ def fit(
             norm = _normalise_gradients(network)
             failures = 0 if math.isfinite(norm) else failures + 1
             if failures > _MOST_FAILED_STEPS:
-                raise TrainingError("Training diverged: its gradients are NaN. Lower learning_rate, or use --precision float32.")
+                raise TrainingError(
+                    "Training diverged: its gradients are NaN. Lower learning_rate, or use --precision float32."
+                )
             if not failures:
                 for optimizer in optimizers:
                     optimizer.param_groups[0]["lr"] = settings.learning_rate * rate_factor(history.steps, done)

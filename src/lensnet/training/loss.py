@@ -19,7 +19,7 @@ class Loss:
     logarithmic: bool = False  # of each image's MSE, as PSNR is: easy images then count as much as hard ones
 
     def __call__(self, pictures: Tensor, truths: Tensor) -> Tensor:
-        # Beyond a bound that the truth is at, a pixel will be clamped to the right value. All others keep their gradient.
+        # Past a bound that the truth is at, a pixel will be clamped right. All others keep their gradient.
         pictures = torch.where((truths >= 1) & (pictures > 1) | (truths <= 0) & (pictures < 0), truths, pictures)
         loss = (pictures - truths).square().mean((1, 2, 3))
         if self.logarithmic:

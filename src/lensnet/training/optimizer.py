@@ -40,13 +40,17 @@ def _orthogonalise(matrices: Tensor) -> Tensor:
     matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
     for _ in range(5):  # the quintic Newton-Schulz iteration
         gram = matrices @ matrices.mT
-        matrices = torch.baddbmm(matrices, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrices, beta=3.4445)
+        matrices = torch.baddbmm(
+            matrices, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrices, beta=3.4445
+        )
     return matrices
 
 
 def make_optimizers(network: nn.Module, kind: str, rate: float) -> list[torch.optim.Optimizer]:
     convolutions = (layer for layer in network.modules() if isinstance(layer, nn.Conv2d))
     matrices = [layer.weight for layer in convolutions if kind == "muon" and min(layer.weight.shape[:2]) >= 8]
-    rest = [weight for weight in network.parameters() if weight.requires_grad and all(weight is not m for m in matrices)]
+    rest = [
+        weight for weight in network.parameters() if weight.requires_grad and all(weight is not m for m in matrices)
+    ]
     adam = torch.optim.AdamW(rest, rate, betas=(0.9, 0.99), weight_decay=0, fused=True)
     return [adam, Muon(matrices, rate, weight_decay=0.02)] if matrices else [adam]  # type: ignore[arg-type]

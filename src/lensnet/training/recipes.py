@@ -16,7 +16,7 @@ from lensnet.optics.framed import Framed, common_frame
 from lensnet.psf_model import framed_psf
 from lensnet.settings import build_settings, keys_of
 from lensnet.solvers.calibrated import CalibratedInverse
-from lensnet.training.examples import Example, Photos, mixed_examples, real_examples
+from lensnet.training.examples import Example, Photos, batched, mixed_batches, real_examples
 from lensnet.training.settings import TrainingSettings
 
 Start = CalibratedInverse | Tensor | None  # a camera, a measured PSF, or nothing
@@ -25,7 +25,7 @@ Start = CalibratedInverse | Tensor | None  # a camera, a measured PSF, or nothin
 @dataclass(frozen=True)
 class Recipe:
     settings: type
-    begin: Callable[[Survey, Start, Any, list[Path]], tuple[nn.Module, Iterator[Example]]]
+    begin: Callable[[Survey, Start, Any, list[Path], int], tuple[nn.Module, Iterator[Example]]]
     simulates: bool = False  # and so needs a calibrated camera
     defaults: Mapping[str, Any] = field(default_factory=dict)
 
@@ -33,7 +33,9 @@ class Recipe:
         """Part one flat table into the settings of training and those of the network."""
         ours = keys_of(self.settings)
         if unknown := config.keys() - (known := ours | keys_of(TrainingSettings)):
-            raise SettingsError(f"{source} has the unknown key {min(unknown)!r}. The keys are: {', '.join(sorted(known))}.")
+            raise SettingsError(
+                f"{source} has the unknown key {min(unknown)!r}. The keys are: {', '.join(sorted(known))}."
+            )
         rest = {key: value for key, value in config.items() if key not in ours}
         training = build_settings(TrainingSettings, {**self.defaults, **rest}, source)
         if self.simulates and training.start == "random":
@@ -41,14 +43,17 @@ class Recipe:
         return training, build_settings(self.settings, {key: config[key] for key in config.keys() & ours}, source)
 
 
-def _begin_lite(survey: Survey, start: Any, settings: LiteSettings, photos: list[Path]) -> tuple[nn.Module, Iterator[Example]]:
+def _begin_lite(
+    survey: Survey, start: Any, settings: LiteSettings, photos: list[Path], batch_size: int
+) -> tuple[nn.Module, Iterator[Example]]:
     network = LensNetLite(start, settings)
-    pairs = len(survey.training)
     library = Photos(photos, network.camera.field) if photos else None
-    return network, mixed_examples(real_examples(survey, network), network, library, min(max(pairs / (pairs + 200), 0.15), 0.9))
+    return network, mixed_batches(real_examples(survey, network), network, library, len(survey.training), batch_size)
 
 
-def _begin_lensnet(survey: Survey, start: Start, settings: LensNetSettings, photos: list[Path]) -> tuple[nn.Module, Iterator[Example]]:
+def _begin_lensnet(
+    survey: Survey, start: Start, settings: LensNetSettings, photos: list[Path], batch_size: int
+) -> tuple[nn.Module, Iterator[Example]]:
     sample = survey.sample
     framing = start.camera.framing if isinstance(start, CalibratedInverse) else sample.framing
     lensnet = LensNet(common_frame(framing), framing.channels, settings)
@@ -58,13 +63,20 @@ def _begin_lensnet(survey: Survey, start: Start, settings: LensNetSettings, phot
     elif start is not None:
         if size_of(start) != framing.capture_size:
             raise ImageError(
-                "The PSF is {}x{}, but the captures are {}x{}. Give one of their size.".format(*size_of(start), *framing.capture_size)
+                "The PSF is {}x{}, but the captures are {}x{}. Give one of their size.".format(
+                    *size_of(start), *framing.capture_size
+                )
             )
         lensnet.start_from(network.prepare(start[None])[0])
-    return network, real_examples(survey, network)
+    return network, batched(real_examples(survey, network), batch_size)
 
 
 RECIPES = {
-    "lensnet-lite": Recipe(LiteSettings, _begin_lite, simulates=True, defaults={"error": "log-mse", "ssim_weight": 0.03}),
-    "lensnet": Recipe(LensNetSettings, _begin_lensnet, defaults={"learning_rate": 1e-3}),
+    "lensnet-lite": Recipe(
+        LiteSettings,
+        _begin_lite,
+        simulates=True,
+        defaults={"error": "log-mse", "ssim_weight": 0.03, "learning_rate": 4e-3},
+    ),
+    "lensnet": Recipe(LensNetSettings, _begin_lensnet),
 }

@@ -11,7 +11,7 @@ from lensnet.settings import require_range
 class TrainingSettings:
     batch_size: int = 1
     optimizer: Literal["muon", "adamw"] = "muon"
-    learning_rate: float = 2e-3
+    learning_rate: float = 1e-3
     error: Literal["mse", "log-mse"] = "mse"
     ssim_weight: float = 0.2
     lpips_weight: float = 0.2  # counts once a backbone is named
