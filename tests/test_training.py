@@ -67,10 +67,10 @@ def test_epochs_count_passes_over_the_training_pairs(camera, calibrated):
     assert (model.provenance["training_pairs"], model.provenance["training"]["steps"]) == (10, 5)
 
 
-def test_a_time_budget_runs_from_0_to_its_deadline(monkeypatch):
+def test_a_time_budget_starts_no_step_that_would_end_too_late(monkeypatch):
     clock = iter(range(100, 200))
     monkeypatch.setattr(time, "monotonic", lambda: next(clock))
-    assert list(Budget(deadline=105)) == [0.2, 0.4, 0.6, 0.8]
+    assert list(Budget(deadline=105)) == [0.2, 0.4, 0.6]
 
 
 def test_bfloat16_changes_the_picture_little(camera, trained):

@@ -33,8 +33,11 @@ class Budget:
     def __iter__(self) -> Iterator[float]:
         """Before each step, the fraction of the budget that is spent."""
         start, step = time.monotonic(), 0
-        while step < self.steps and (now := time.monotonic()) < self.deadline:
-            yield max(step / self.steps, (now - start) / (self.deadline - start))
+        while step < self.steps:
+            spent = time.monotonic() - start
+            if start + spent + spent / max(step, 1) >= self.deadline:  # one more step like the others would not fit
+                return
+            yield max(step / self.steps, spent / (self.deadline - start))
             step += 1
 
 

@@ -23,7 +23,8 @@ class Precomputed(Generic[T]):
         if module.training or torch.is_grad_enabled():
             self._state = None  # fused optimisers change weights without raising their versions
             return compute()
-        state = [(tensor.data_ptr(), tensor._version) for tensor in chain(module.parameters(), module.buffers())]
+        tensors = chain(module.parameters(), module.buffers())
+        state = [(tensor.data_ptr(), 0 if tensor.is_inference() else tensor._version) for tensor in tensors]
         if state != self._state:
             self._value, self._state = compute(), state
         return self._value

@@ -39,7 +39,12 @@ def open_psf(psf: Psf) -> Tensor | CalibratedInverse:
 def framed_psf(calibration: CalibratedInverse) -> Tensor:
     """The camera's central PSF on the frame of `Framed`, in the captures' units."""
     camera = calibration.camera
-    gain = camera.exposure * camera.flat.mean() * camera.falloff.mean() * camera.colour.sum(1)[:, None, None]
+    gain = (
+        camera.exposure
+        * camera.flat.mean()
+        * camera.visible(camera.falloff).mean()
+        * camera.colour.sum(1)[:, None, None]
+    )
     psf = resize((camera.point_image() * gain)[None], camera.framing.sensor)[0] / camera.layout.binning**2
     return centre(psf, common_frame(camera.framing)).cpu()
 

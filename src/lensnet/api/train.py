@@ -87,6 +87,7 @@ def train(
         network, batches = recipe.begin(survey, start, network_settings, photo_paths, settings.batch_size)
         model = Model(method, network, network.framing, {"precision": "bfloat16" if bfloat16 else "float32"})  # type: ignore[arg-type]
         model.to(device, precision)
+        survey.validation = _affordable(survey.validation, model, deadline)
         if epochs is not None:
             steps = math.ceil(epochs * len(survey.training) / settings.batch_size)
         history = fit(
@@ -100,12 +101,22 @@ def train(
             bfloat16=bfloat16,
             report=progress,
         )
+    if history.steps == 0:
+        survey.findings.append("No time was left to train, so the network is as it started. Give more --minutes.")
     model.provenance["training"] = asdict(history) | {"settings": asdict(settings), "seed": seed, "lpips": lpips}
     return conclude(model, survey, output, started)
 
 
 def _mean_psnr(model: Model, pairs: Pairs) -> float:
     return float(torch.cat([psnr(picture, truth) for picture, truth in reconstructed(model, pairs)]).mean())
+
+
+def _affordable(pairs: Pairs, model: Model, deadline: float) -> Pairs:
+    """As many pairs as `model` can score in a fiftieth of the time left."""
+    start = time.monotonic()
+    _mean_psnr(model, pairs.spread(1))
+    end = time.monotonic()
+    return pairs.spread(int(min(max((deadline - end) / 50 / (end - start + 1e-6), 1), len(pairs))))
 
 
 def _minutes(minutes: float | None, steps: int | None, epochs: int | None) -> float:
@@ -138,5 +149,5 @@ def _start(
     if not recipe.simulates and (given is not None or settings.start == "random"):
         return given
     if given is not None:
-        survey.mended.append("The PSF picture was not used: this method fits a whole camera to the pairs.")
+        survey.findings.append("The PSF picture was not used: this method fits a whole camera to the pairs.")
     return fit_camera(survey.sample, deadline, progress)

@@ -38,14 +38,14 @@ class Survey:
     validation: Pairs
     matcher: Matcher
     checked: frozenset[Pair]
-    mended: list[str]
+    findings: list[str]
     left_out: dict[str, str] = field(default_factory=dict)  # the reason for each pair's name
 
     @property
     def notes(self) -> list[str]:
         reasons = dict.fromkeys(self.left_out.values())
         names = ([name for name, why in self.left_out.items() if why == reason] for reason in reasons)
-        return self.mended + [f"Left out {list_some(some)}: {why}." for some, why in zip(names, reasons, strict=True)]
+        return self.findings + [f"Left out {list_some(some)}: {why}." for some, why in zip(names, reasons, strict=True)]
 
     def admits(self, pair: Pair, capture: Tensor, scene: Tensor) -> bool:
         """Check a pair as it is read, so that a large set costs no pass of its own."""
@@ -65,11 +65,11 @@ def survey_pairs(pairs: Pairs, most_pixels: int = MOST_PIXELS) -> Survey:
     stack = read_stack(pairs.spread(_SAMPLE_PAIRS), most_pixels)
     _check_folders(stack)
     _require_enough(pairs, len(stack.pairs), stack.faults)
-    mended = []
+    findings = []
     placement = _place(stack)
     if not placement.convincing:
         lag = _find_lag(pairs, most_pixels)
-        mended.append(
+        findings.append(
             f"The numbering is off by {abs(lag)}: each capture shows the scene {abs(lag)} "
             f"{'after' if lag > 0 else 'before'} its own. They were paired anew."
         )
@@ -93,7 +93,7 @@ def survey_pairs(pairs: Pairs, most_pixels: int = MOST_PIXELS) -> Survey:
     good = [index for index, matches in enumerate(matching) if matches]
     _require_enough(pairs, len(good), left_out)
 
-    # The split is the same in every run, so a calibration has not seen a later training's validation pairs.
+    # The split is the same in every run, so calibration never sees a later training's validation pairs.
     order = [good[index] for index in torch.randperm(len(good), generator=torch.Generator().manual_seed(0))]
     held_out = min(max(2, len(good) // 12), 16)
     framing = _frame(stack, placement, good)
@@ -101,8 +101,13 @@ def survey_pairs(pairs: Pairs, most_pixels: int = MOST_PIXELS) -> Survey:
     sample = Sample(framing, framing.arrange(stack.captures[order]), scenes, held_out)
     validation = pairs.having(stack.pairs.items[index] for index in order[-held_out:])
     training = pairs.having(pair for pair in pairs.items if pair not in validation.items and pair.name not in left_out)
-    mended += _describe(framing)
-    return Survey(sample, training, validation, matcher, frozenset(stack.pairs.items), mended, left_out)
+    findings += _describe(framing)
+    if _exposure_varies(sample):
+        findings.append(
+            "The captures' brightness does not follow the scenes', as under automatic exposure. "
+            "Pictures will be far better from captures at one fixed exposure."
+        )
+    return Survey(sample, training, validation, matcher, frozenset(stack.pairs.items), findings, left_out)
 
 
 def _mismatch(capture: Tensor) -> str:
@@ -172,6 +177,14 @@ def _frame(stack: Stack, placement: Placement, good: list[int]) -> Framing:
     return replace(framing, grid=framing.sensor if fills else (round(height), round(width)))
 
 
+def _exposure_varies(sample: Sample) -> bool:
+    captures, scenes = (images.mean((1, 2, 3)) for images in (sample.captures, sample.scenes))
+    if scenes.std() < 0.15 * scenes.mean():  # too alike to tell
+        return False
+    follows = torch.corrcoef(torch.stack([captures, scenes]))[0, 1] > 0.6
+    return not (follows and captures.std() / captures.mean() > 0.25 * scenes.std() / scenes.mean())
+
+
 def _describe(framing: Framing) -> list[str]:
     orientation = {
         (0, True): "flipped left to right",
@@ -181,12 +194,12 @@ def _describe(framing: Framing) -> list[str]:
     }.get((framing.quarter_turns, framing.mirrored), f"turned by {90 * framing.quarter_turns} degrees")
     order = "".join("RGB"[framing.channel_order.index(channel)] for channel in range(3))
     height, width = (n * framing.binning for n in framing.grid)
-    findings = [
+    checks = [
         (framing.quarter_turns or framing.mirrored, f"The scenes are {orientation} against the captures."),
         (order != "RGB", f"The colour channels are swapped: where the scenes have RGB, the captures have {order}."),
         (framing.grid != framing.sensor, f"The scenes are at another size: one spans {height}x{width} sensor pixels."),
     ]
-    notes = [f"{finding} The model allows for it." for applies, finding in findings if applies]
+    notes = [f"{finding} The model allows for it." for applies, finding in checks if applies]
     if framing.scenes_vary_in_size:
         notes.append("The scenes differ in size. Each is stretched to {}x{}.".format(*framing.scene_size))
     if framing.binning > 1:

@@ -19,7 +19,7 @@ class Wiener(nn.Module):
     gains: Tensor  # for each of the PSF's channels, then for their mean
     taper: Tensor
 
-    def __init__(self, psf: Tensor, strength: float = 1.0, expose: bool = False) -> None:
+    def __init__(self, psf: Tensor, strength: float = 0.3, expose: bool = False) -> None:
         """`expose` scales each picture so that its highlights are white."""
         super().__init__()
         self.expose = expose
@@ -30,7 +30,7 @@ class Wiener(nn.Module):
         spectrum = torch.fft.rfft2(centre(psf, canvas).roll((-top - height // 2, -left - width // 2), (1, 2)))
         spectrum = torch.cat([spectrum, spectrum.mean(0, keepdim=True)])
         power = spectrum.abs().square()
-        regulariser = strength * power.mean() * (0.3 + (fourier_frequencies(canvas) / 0.05) ** 2)
+        regulariser = strength * power.mean() * (0.3 + (fourier_frequencies(canvas) * max(height, width) / 24) ** 2)
         rows, columns = (
             torch.sin(torch.pi / 2 * (torch.minimum(index, index.flip(0)) / max(margin, 1)).clamp(max=1)) ** 2
             for index, margin in ((torch.arange(canvas[0]), top), (torch.arange(canvas[1]), left))

@@ -80,8 +80,10 @@ def fit(
 
     check()
     # The last check, and the caller's scoring, must also end by the deadline.
-    budget = replace(budget, deadline=budget.deadline - 3 * (time.monotonic() - start))
-    checks, failures = list(_CHECKS), 0
+    check_seconds = time.monotonic() - start
+    budget = replace(budget, deadline=budget.deadline - 3.5 * check_seconds)
+    affordable = 0.1 * (budget.deadline - start) >= len(_CHECKS) * check_seconds
+    checks, failures = list(_CHECKS) if affordable else [0.5], 0
     try:
         for done in budget:
             if checks and done >= checks[0]:
