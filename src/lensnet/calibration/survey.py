@@ -93,7 +93,7 @@ def survey_pairs(pairs: Pairs, most_pixels: int = MOST_PIXELS) -> Survey:
     good = [index for index, matches in enumerate(matching) if matches]
     _require_enough(pairs, len(good), left_out)
 
-    # The split is the same in every run, so calibration never sees a later training's validation pairs.
+    # Every run splits alike, so calibration never sees the validation pairs of a later training.
     order = [good[index] for index in torch.randperm(len(good), generator=torch.Generator().manual_seed(0))]
     held_out = min(max(2, len(good) // 12), 16)
     framing = _frame(stack, placement, good)

@@ -35,7 +35,7 @@ def tune_inverse(camera: Camera, measured: Tensor, pictures: Tensor, deadline: f
 
     @cache
     def score(*steps: int) -> float:
-        light = adopt(*steps).solve(operator, measured[:_MOST_PAIRS], iterations=7)
+        light, _ = adopt(*steps).solve(operator, measured[:_MOST_PAIRS], iterations=7)
         return float(
             psnr(camera.visible(camera.to_picture(light)).clamp(0, 1), camera.visible(pictures[:_MOST_PAIRS])).mean()
         )

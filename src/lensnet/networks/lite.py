@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from lensnet.networks.blocks import use_channels_last
 from lensnet.optics.camera import Camera
-from lensnet.optics.fourier import circular_blur, cosine_filter
+from lensnet.optics.fourier import circular_blur, from_cosine, to_cosine
 from lensnet.optics.framing import Framing
 from lensnet.optics.operators import CameraOperator
 from lensnet.optics.resampling import match_channels, spread
@@ -17,13 +17,14 @@ from lensnet.settings import require_range
 from lensnet.solvers.calibrated import CalibratedInverse
 
 _FIRST_STEP = 0.7  # of the Wiener step; training scales it by stage and frequency
+_BACK_TERMS = 3  # of the PSFs: a step need only point roughly the right way, and the rest would double its cost
 
 
 @dataclass(frozen=True)
 class LiteSettings:
     width: int = 32
     depth: int = 3  # stages
-    solver_iterations: int = 2  # of the calibrated inverse, before the first stage
+    solver_iterations: int = 1  # of the calibrated inverse, before the first stage
 
     def __post_init__(self) -> None:
         require_range(self, 1, 256, "width")
@@ -89,7 +90,7 @@ class LensNetLite(nn.Module):
         )
         brightness = circular_blur(camera.psfs[0].mean(0), 1).abs()
         self.register_buffer("psf_pace", 3 * brightness)  # a PSF changes most where it is bright
-        self._constants = Precomputed[tuple[CameraOperator, Tensor, Tensor]]()
+        self._constants = Precomputed[tuple[CameraOperator, CameraOperator, Tensor, Tensor]]()
         self._positions = Precomputed[Tensor]()
 
     @property
@@ -127,14 +128,16 @@ class LensNetLite(nn.Module):
         camera, device = self.camera, measurements.device.type
         reduced = torch.is_autocast_enabled(device)
         with torch.autocast(device, enabled=False):  # only the refiners can do with less than float32
-            operator, gains, context = self._constants.get(self, self._compute_constants)
+            operator, back_projection, gains, context = self._constants.get(self, self._compute_constants)
             context = context.expand(len(measurements), -1, -1, -1)
             with torch.no_grad():
-                light = self.inverse.solve(operator, measurements, self.settings.solver_iterations)
+                light, misfit = self.inverse.solve(operator, measurements, self.settings.solver_iterations)
             memory: list[Tensor] = []
             for refiner, gain in zip(self.refiners, gains, strict=True):
-                pull = operator.adjoint(cosine_filter(measurements - operator(light), 1 / camera.noise))
-                step = camera.lit * self.inverse.preconditioner(camera.lit * pull, gain)
+                if memory:
+                    misfit = to_cosine(measurements - operator(light))
+                pull = camera.lit * back_projection.adjoint(from_cosine(misfit / camera.noise))
+                step = camera.lit * from_cosine(gain * self.inverse.preconditioner(to_cosine(pull)))
                 light = light + _FIRST_STEP * step
                 images = torch.cat([match_channels(4 * light - 1.5, 3), match_channels(10 * step, 3), context], 1)
                 with torch.autocast(device, torch.bfloat16, enabled=reduced):
@@ -145,8 +148,10 @@ class LensNetLite(nn.Module):
     def _psfs(self) -> Tensor:
         return self.camera.psfs + self.psf_pace * self.camera_changes["psfs"]
 
-    def _compute_constants(self) -> tuple[CameraOperator, Tensor, Tensor]:
+    def _compute_constants(self) -> tuple[CameraOperator, CameraOperator, Tensor, Tensor]:
         camera = self.camera
         sensitivity = camera.falloff.mean(0, keepdim=True)
         context = torch.cat([camera.lit - 1, sensitivity / sensitivity.max() - 0.5])
-        return self.operator(), spread(3 * self.step_gains, camera.field).exp(), context
+        operator = self.operator()
+        back_projection = replace(operator, convolution=operator.convolution.first_terms(_BACK_TERMS))
+        return operator, back_projection, spread(3 * self.step_gains, camera.field).exp(), context

@@ -1,6 +1,7 @@
 """The camera as a linear map from a field of light to the sensor, with its adjoint."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -25,7 +26,8 @@ class Convolution:
 
     @classmethod
     def of(cls, psfs: Tensor, windows: Tensor, sensor: Size) -> "Convolution":
-        return cls(torch.fft.rfft2(psfs), windows, size_of(psfs), sensor)
+        spectra = torch.fft.rfft2(psfs).mT.contiguous().mT  # column by column, as `_to_spectrum` leaves them
+        return cls(spectra, windows, size_of(psfs), sensor)
 
     def __call__(self, light: Tensor) -> Tensor:
         return _Convolve.apply(light, self.spectra, self, False)
@@ -33,27 +35,41 @@ class Convolution:
     def adjoint(self, measurement: Tensor) -> Tensor:
         return _Convolve.apply(measurement, self.spectra, self, True)
 
-    def transform(self, images: Tensor, adjoint: bool) -> tuple[Tensor, Tensor]:
-        """The result, and the spectra of the input, from which the PSFs' gradient follows."""
+    def first_terms(self, count: int) -> "Convolution":
+        return replace(self, spectra=self.spectra[:count], windows=self.windows[:count])
+
+    def transform(self, images: Tensor, adjoint: bool, keep: bool = False) -> tuple[Tensor, list[Tensor]]:
+        """The result, and under `keep` the spectra of the input, from which the PSFs' gradient follows.
+
+        The terms go one at a time, so that their temporaries stay in the cache.
+        """
         if adjoint:
-            spectrum = torch.fft.rfft2(images, self.canvas)
-            light = images.new_zeros(*images.shape[:-2], *size_of(self.windows))
-            for conjugate, window in zip(self._conjugates, self.windows, strict=True):
-                light.addcmul_(self._from_spectrum(spectrum * conjugate, size_of(window)), window)
-            return light, spectrum
-        parts = torch.fft.rfft2(images * self.windows[:, None, None], self.canvas)
-        total = parts[0] * self.spectra[0]
-        for part, psf in zip(parts[1:], self.spectra[1:], strict=True):
-            total.addcmul_(part, psf)
-        return self._from_spectrum(total, self.sensor).contiguous(), parts
+            spectrum = self._to_spectrum(images)
+            parts = (self._from_spectrum(spectrum * psf, size_of(self.windows)) for psf in self._conjugates)
+            return _sum_of_products(parts, self.windows), [spectrum] * keep
+        parts = (self._to_spectrum(images * window) for window in self.windows)
+        kept = list(parts) if keep else []
+        return self._from_spectrum(_sum_of_products(kept or parts, self.spectra), self.sensor).contiguous(), kept
 
     @cached_property
     def _conjugates(self) -> Tensor:
         return self.spectra.detach().conj().resolve_conj()
 
+    def _to_spectrum(self, images: Tensor) -> Tensor:
+        rows = torch.fft.rfft(images, self.canvas[1])  # the rows that padding adds would transform to zeros
+        return torch.fft.fft(rows, self.canvas[0], dim=-2)
+
     def _from_spectrum(self, spectrum: Tensor, size: Size) -> Tensor:
         rows = torch.fft.ifft(spectrum, dim=-2)[..., : size[0], :]  # the rest would only be cropped away
         return torch.fft.irfft(rows, self.canvas[1])[..., : size[1]]
+
+
+def _sum_of_products(parts: Iterable[Tensor], factors: Tensor) -> Tensor:
+    pairs = zip(parts, factors, strict=True)
+    total = torch.mul(*next(pairs))
+    for part, factor in pairs:
+        total.addcmul_(part, factor)
+    return total
 
 
 class _Convolve(torch.autograd.Function):
@@ -61,20 +77,21 @@ class _Convolve(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, images: Tensor, spectra: Tensor, convolution: Convolution, adjoint: bool) -> Tensor:
-        result, parts = convolution.transform(images, adjoint)
+        result, parts = convolution.transform(images, adjoint, keep=ctx.needs_input_grad[1])
         ctx.convolution, ctx.adjoint = convolution, adjoint
-        ctx.save_for_backward(parts if spectra.requires_grad else None)
+        ctx.save_for_backward(*parts)
         return result
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None, None]:
         convolution: Convolution = ctx.convolution
-        result, parts = convolution.transform(gradient, not ctx.adjoint)
+        result, parts = convolution.transform(gradient, not ctx.adjoint, keep=ctx.needs_input_grad[1])
         if not ctx.needs_input_grad[1]:
             return result, None, None, None
-        (saved,) = ctx.saved_tensors
-        fields, sensor = (parts, saved) if ctx.adjoint else (saved, parts)
-        spectra = (fields * sensor.conj()).sum(1).sum_to_size(convolution.spectra.shape).conj_physical_()
+        fields, (sensor,) = (parts, ctx.saved_tensors) if ctx.adjoint else (ctx.saved_tensors, parts)
+        sensor = sensor.conj_physical()
+        spectra = torch.stack([(field * sensor).sum(0) for field in fields])
+        spectra = spectra.sum_to_size(convolution.spectra.shape).conj_physical_()
         height, width = convolution.canvas
         spectra[..., 1 : (width + 1) // 2] *= 2  # these columns stand for their mirror images too
         return result, spectra / (height * width), None, None

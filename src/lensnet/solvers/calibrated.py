@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lensnet.optics.camera import Camera
 from lensnet.optics.fourier import from_cosine, to_cosine
 from lensnet.optics.operators import CameraOperator
 from lensnet.precomputed import Precomputed
+from lensnet.solvers.calculus import differences, divergence, dot
 from lensnet.solvers.preconditioner import Preconditioner
 
 _EDGE = 0.02  # a step in light above which the penalty on it grows linearly
@@ -39,7 +39,7 @@ class CalibratedInverse(nn.Module):
     def forward(self, captures: Tensor) -> Tensor:
         camera = self.camera
         operator, positions = self._constants.get(self, lambda: (camera.operator(), camera.scene_positions()))
-        light = self.solve(operator, camera.measure(captures), self.settings.iterations)
+        light, _ = self.solve(operator, camera.measure(captures), self.settings.iterations)
         return camera.to_scene(camera.to_picture(light).clamp(0, 1), positions)
 
     def psf(self) -> Tensor:
@@ -51,41 +51,31 @@ class CalibratedInverse(nn.Module):
         curvature = (rows[:, None] + columns) / (2 * _EDGE)
         return self.settings.smoothness / self.camera.light_power + self.settings.flatness * curvature
 
-    def solve(self, operator: CameraOperator, measurements: Tensor, iterations: int) -> Tensor:
+    def solve(self, operator: CameraOperator, measurements: Tensor, iterations: int) -> tuple[Tensor, Tensor]:
+        """The light, and the cosine coefficients of the measurements that it leaves unexplained."""
         camera = self.camera
         prior = self.settings.smoothness / camera.light_power
         light = measurements.new_zeros(*measurements.shape[:2], *camera.field)
-        # Both residuals are kept as cosine coefficients, in which their weights are diagonal.
+        # Residuals, pulls and steps are kept as cosine coefficients, in which their weights are diagonal.
         misfit, offset = to_cosine(measurements), to_cosine(camera.mean_light - light)
-        direction, last_pull, last_progress = light, light, light.new_ones(())
+        change, last_pull, last_progress = light, light, light.new_ones(())
         for _ in range(iterations):
-            down, across = _differences(light)
+            down, across = differences(light)
             stiffness = self.settings.flatness * ((down**2 + across**2).mean(1, keepdim=True) + _EDGE**2).rsqrt()
             negative = _NEGATIVE_PENALTY * (light < 0)
-            pull = camera.lit * operator.adjoint(from_cosine(misfit / camera.noise)) + from_cosine(prior * offset)
-            pull += _divergence(stiffness * down, stiffness * across) - negative * light
+            pull = camera.lit * operator.adjoint(from_cosine(misfit / camera.noise))
+            pull = to_cosine(pull + divergence(stiffness * down, stiffness * across) - negative * light) + prior * offset
 
             step = self.preconditioner(pull)
-            progress = _dot(pull, step)
-            direction = step + ((progress - _dot(last_pull, step)) / last_progress).relu() * direction
+            progress = dot(pull, step)
+            change = step + ((progress - dot(last_pull, step)) / last_progress).relu() * change
             last_pull, last_progress = pull, progress.clamp(min=1e-20)
 
-            response, change = to_cosine(operator(camera.lit * direction)), to_cosine(direction)
-            down, across = _differences(direction)
-            curvature = _dot(response, response / camera.noise) + _dot(change, prior * change)
-            curvature += _dot(negative, direction**2) + _dot(stiffness, down**2 + across**2)
-            length = _dot(pull, direction) / curvature.clamp(min=1e-20)
+            direction = from_cosine(change)
+            response = to_cosine(operator(camera.lit * direction))
+            down, across = differences(direction)
+            curvature = dot(response, response / camera.noise) + dot(change, prior * change)
+            curvature = curvature + dot(negative, direction**2) + dot(stiffness, down**2 + across**2)
+            length = dot(pull, change) / curvature.clamp(min=1e-20)
             light, misfit, offset = light + length * direction, misfit - length * response, offset - length * change
-        return camera.lit * light
-
-
-def _differences(images: Tensor) -> tuple[Tensor, Tensor]:
-    return F.pad(images.diff(dim=2), (0, 0, 0, 1)), F.pad(images.diff(dim=3), (0, 1))
-
-
-def _divergence(down: Tensor, across: Tensor) -> Tensor:
-    return down - down.roll(1, 2) + across - across.roll(1, 3)
-
-
-def _dot(first: Tensor, second: Tensor) -> Tensor:
-    return (first * second).sum((1, 2, 3), keepdim=True)
+        return camera.lit * light, misfit

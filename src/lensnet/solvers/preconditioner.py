@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from lensnet.optics.camera import Camera
-from lensnet.optics.fourier import Size, cosine_basis, from_cosine, power_spectrum, to_cosine
+from lensnet.optics.fourier import Size, cosine_basis, from_cosine, power_spectrum
 from lensnet.optics.operators import Convolution
 
 _COARSE_COEFFICIENTS = 576
@@ -30,13 +30,12 @@ class Preconditioner(nn.Module):
         self.register_buffer("coarse", torch.zeros(channels, math.prod(self.block), math.prod(self.block)))
         self.register_buffer("fine", torch.zeros(channels, *field))
 
-    def forward(self, gradient: Tensor, gains: Tensor | None = None) -> Tensor:
+    def forward(self, spectra: Tensor) -> Tensor:
         rows, columns = self.block
-        spectra = to_cosine(gradient)
         coarse = spectra[..., :rows, :columns].flatten(2).transpose(0, 1) @ self.coarse
         step = spectra * self.fine
         step[..., :rows, :columns] = coarse.transpose(0, 1).unflatten(2, self.block)
-        return from_cosine(step if gains is None else step * gains)
+        return step
 
     def responses(self, camera: Camera) -> Tensor:
         """The coarse cosine coefficients of the measurement that each coarse coefficient of grey light gives."""
