@@ -3,37 +3,53 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from lensnet.errors import LensnetError
+from lensnet.errors import LensnetError, LensnetWarning
 
 if TYPE_CHECKING:
+    from lensnet.api.benchmark import benchmark
     from lensnet.api.calibrate import calibrate
     from lensnet.api.demo import demo
     from lensnet.api.evaluate import evaluate
+    from lensnet.api.export import export
     from lensnet.api.import_checkpoint import import_checkpoint
     from lensnet.api.info import info
+    from lensnet.api.open_model import open_model
     from lensnet.api.reconstruct import reconstruct
+    from lensnet.api.simulate import simulate
     from lensnet.api.train import train
-    from lensnet.model import Model, load
+    from lensnet.io.reading import Reader
+    from lensnet.models.loading import load
+    from lensnet.models.model import Model
+    from lensnet.viewer.server import view
 
 __all__ = [
     "LensnetError",
+    "LensnetWarning",
     "Model",
+    "Reader",
+    "benchmark",
     "calibrate",
     "demo",
     "evaluate",
+    "export",
     "import_checkpoint",
     "info",
     "load",
+    "open_model",
     "reconstruct",
+    "simulate",
     "train",
+    "view",
 ]
+
+_HOMES = {"Model": "models.model", "Reader": "io.reading", "load": "models.loading", "view": "viewer.server"}
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `lensnet --help` does not wait for PyTorch."""
     if name not in __all__:
         raise AttributeError(f"module 'lensnet' has no attribute {name!r}")
-    return getattr(import_module("lensnet.model" if name in ("Model", "load") else f"lensnet.api.{name}"), name)
+    return getattr(import_module(f"lensnet.{_HOMES.get(name, f'api.{name}')}"), name)
 
 
 def __dir__() -> list[str]:

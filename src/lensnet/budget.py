@@ -30,14 +30,16 @@ class Budget:
     steps: float = math.inf
     deadline: float = math.inf
 
-    def __iter__(self) -> Iterator[float]:
+    def fractions(self, first_step: int = 0, first_fraction: float = 0.0) -> Iterator[float]:
         """Before each step, the fraction of the budget that is spent."""
-        start, step = time.monotonic(), 0
+        start, step = time.monotonic(), first_step
         while step < self.steps:
             spent = time.monotonic() - start
-            if start + spent + spent / max(step, 1) >= self.deadline:  # one more step like the others would not fit
+            if (
+                start + spent + spent / max(step - first_step, 1) >= self.deadline
+            ):  # one more step like the others would not fit
                 return
-            yield max(step / self.steps, spent / (self.deadline - start))
+            yield max(step / self.steps, first_fraction + (1 - first_fraction) * spent / (self.deadline - start))
             step += 1
 
 

@@ -1,5 +1,10 @@
 """Mistakes that a user can put right. Each message names the file, the cause and the remedy."""
 
+import importlib
+import warnings
+from collections.abc import Sequence
+from types import ModuleType
+
 
 class LensnetError(Exception):
     """Base of every error that is the input's fault and not the program's."""
@@ -31,3 +36,22 @@ class WeightsError(LensnetError):
 
 class TrainingError(LensnetError):
     """Training cannot go on."""
+
+
+class LensnetWarning(UserWarning):
+    """Something was put right, or is likely to spoil the picture."""
+
+
+def note(message: str) -> None:
+    warnings.warn(message, LensnetWarning, stacklevel=3)
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise SettingsError(f"{purpose} needs {module}. Run: pip install 'lensnet[{extra}]'") from error
+
+
+def list_some(names: Sequence[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -1,6 +1,7 @@
 """One picture of what a model does: held-out pairs, its PSFs, and how it was fitted."""
 
 import io
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lensnet.data.pairs import Pairs
+from lensnet.errors import SettingsError
 from lensnet.evaluation.scoring import reconstructed
 from lensnet.io.files import write_atomically
-from lensnet.io.images import read_image
 from lensnet.metrics.fidelity import psnr
-from lensnet.model import Model
+from lensnet.models.model import Model
 from lensnet.optics.camera import Camera
 from lensnet.optics.resampling import to_array
 
@@ -32,7 +33,7 @@ def draw_report(model: Model, pairs: Pairs, path: Path, title: str = "pairs that
     figure.suptitle(f"{model.method}, on {title}", fontsize=14)
     grid = figure.add_gridspec(rows, _COLUMNS)
     for column, (pair, (picture, truth)) in enumerate(zip(pairs.items, reconstructed(model, pairs), strict=True)):
-        capture = read_image(pair.capture_path)
+        capture = pair.capture.read()
         _show(figure.add_subplot(grid[0, column]), capture / max(capture.max(), 1e-9), f"Capture {pair.name}")
         _show(
             figure.add_subplot(grid[1, column]),
@@ -47,7 +48,9 @@ def draw_report(model: Model, pairs: Pairs, path: Path, title: str = "pairs that
             model,
         )
     else:
-        _show(figure.add_subplot(grid[3, 0]), model.psf() ** 0.6, "Learned PSF")
+        with suppress(SettingsError):  # not every network has one
+            psf = model.psf()
+            _show(figure.add_subplot(grid[3, 0]), psf**0.6, "PSF")
         if "training" in model.provenance:
             _draw_curve(figure.add_subplot(grid[3, 1:]), model.provenance["training"]["curve"])
     buffer = io.BytesIO()

@@ -19,7 +19,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise SettingsError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
     except ValueError as error:
-        raise SettingsError(f"{path} is not TOML in UTF-8: {error}. Correct it.") from error
+        raise SettingsError(f"{path} is not TOML in UTF-8: {error}. Correct it, or save it as UTF-8.") from error
 
 
 def build_settings(kind: type[Settings], values: Mapping[str, Any], source: str) -> Settings:
@@ -51,7 +51,10 @@ def keys_of(kind: Any) -> set[str]:
 
 def _fits(value: Any, kind: Any) -> bool:
     if typing.get_origin(kind) is tuple:
-        return isinstance(value, list | tuple) and all(type(item) is int for item in value)
+        item_kind = typing.get_args(kind)[0]
+        return isinstance(value, list | tuple) and all(_fits(item, item_kind) for item in value)
     if typing.get_origin(kind) is typing.Literal:
         return value in typing.get_args(kind)
-    return type(value) is kind if kind is not float else type(value) in (int, float) and math.isfinite(value)
+    if kind is float:
+        return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+    return type(value) is kind

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from lensnet.io.files import PathLike, check_writable
-from lensnet.model import Model
+from lensnet.io.files import PathLike, check_apart, check_writable
+from lensnet.models.model import Model
 from lensnet.networks.authors import read_checkpoint
 from lensnet.optics.fourier import size_of
 from lensnet.optics.framed import Framed
@@ -20,6 +20,7 @@ def import_checkpoint(
 ) -> Model:
     """`bgr` and `upside_down` say how its training data was. The model takes and gives upright RGB."""
     if output is not None:
+        check_apart([output], [checkpoint])
         check_writable(Path(output), overwrite=overwrite)
     network = read_checkpoint(Path(checkpoint), bgr=bgr)
     framing = Framing.plain(size_of(network.psf()), len(network.psf()))

@@ -1,32 +1,49 @@
-"""`info`: what a model file, an image or a folder of pairs holds."""
+"""`info`: what a model file, an image, a video or a set of pairs holds."""
 
 from pathlib import Path
 from typing import Any
 
-from lensnet.data.pairs import Pairs
+from lensnet.data.layouts import open_data_set
+from lensnet.errors import ImageError, PairsError
 from lensnet.io.files import PathLike
-from lensnet.io.images import READABLE, Image, read_image
-from lensnet.model import load
-from lensnet.model_file import FORMAT_VERSION
+from lensnet.io.pixels import Image
+from lensnet.io.reading import is_image, read_image
+from lensnet.io.video import VIDEOS, Video
+from lensnet.models.file import FORMAT_VERSION
+from lensnet.models.loading import load
 
 
 def info(path: PathLike) -> dict[str, Any]:
-    """Plain values that JSON can hold. `kind` is model, image or pairs."""
-    path = Path(path)
-    if path.is_dir():
-        pairs = Pairs.open(path)
-        capture, scene = pairs.items[0].read()
-        return {
-            "kind": "pairs",
-            "pairs": len(pairs),
-            "first_capture": _describe(capture),
-            "first_scene": _describe(scene),
-        }
-    if path.suffix.lower() in READABLE:
-        return {"kind": "image"} | _describe(read_image(path))
+    """Plain values that JSON can hold. `kind` is model, image, video or pairs."""
+    if Path(path).is_dir():
+        return _describe_pairs(path)
+    if is_image(path):
+        try:
+            return {"kind": "image"} | _describe(read_image(path))
+        except ImageError as error:
+            try:
+                return _describe_pairs(path)
+            except (ImageError, PairsError):
+                raise error from None
+    if Path(path).suffix.lower() in VIDEOS:
+        video = Video(Path(path))
+        return {"kind": "video", "frames": video.length, "rate": video.rate} | _describe(next(iter(video)))
     model = load(path, device="cpu")
-    parameters = sum(weight.numel() for weight in model.module.parameters())
-    return {"kind": "model", "format": FORMAT_VERSION, "parameters": parameters} | model.describe()
+    return {"kind": "model", "format": FORMAT_VERSION, "parameters": model.parameter_count} | model.describe()
+
+
+def _describe_pairs(path: PathLike) -> dict[str, Any]:
+    data_set = open_data_set(path)
+    pairs = data_set.pairs("all")
+    capture, scene = pairs.items[0].read()
+    return {
+        "kind": "pairs",
+        "pairs": len(pairs),
+        "splits": {split: len(part) for split, part in data_set.splits.items() if split != "all"} or None,
+        "psf": pairs.psf and pairs.psf.label,
+        "first_capture": _describe(capture),
+        "first_scene": _describe(scene),
+    }
 
 
 def _describe(image: Image) -> dict[str, Any]:

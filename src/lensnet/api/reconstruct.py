@@ -3,110 +3,159 @@
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-from lensnet.api.choice import choose_model
+import numpy as np
+
+from lensnet.api.open_model import open_model
 from lensnet.budget import Progress, Reporter, silent
-from lensnet.errors import ImageError, OutputError, SettingsError
-from lensnet.io.files import PathLike, check_writable
-from lensnet.io.images import READABLE, Image, check_format, list_images, read_image, write_image
+from lensnet.errors import ImageError, LensnetError, OutputError, SettingsError
+from lensnet.io.files import PathLike, check_apart, check_writable
+from lensnet.io.pixels import Image
 from lensnet.io.prefetch import prefetch
-from lensnet.model import Capture, Model
-from lensnet.psf_model import Psf
+from lensnet.io.reading import READABLE, Source, list_images, split_key
+from lensnet.io.video import CODECS, DEFAULT_RATE, VIDEOS, Video, write_video
+from lensnet.io.writing import check_format, write_image
+from lensnet.models.model import Model
+from lensnet.models.sources import Psf
 
 FORMATS = ("png", "tiff", "npy")
 
 
 def reconstruct(
-    captures: Capture | Sequence[Capture],
+    captures: Source | Sequence[Source],
     output: PathLike | None = None,
     *,
     model: Model | PathLike | None = None,
     psf: Psf | None = None,
-    method: str | None = None,
     format: str | None = None,
-    device: str | None = None,
-    precision: str | None = None,
+    rate: float | None = None,
+    save_model: PathLike | None = None,
+    overwrite: bool = False,
     progress: Reporter = silent,
+    **options: Any,
 ) -> Image | list[Path]:
-    """The picture of a capture as H x W x C float32, or N of them for a batch, a list or a folder.
+    """The picture of a capture as H x W x C float32, or N of them for a batch, a list, a folder or a video.
 
-    With an `output`, files and folders are streamed to that file or folder, and the paths written are returned.
+    With an `output`, files are streamed to that file, folder or video, and the paths written are returned.
+    The `options` are those of `open_model`.
     """
-    chosen = choose_model(model, psf, method, device, precision)
+    chosen = open_model(model=model, psf=psf, **options)
     several = captures if isinstance(captures, list | tuple) else [captures]
     paths = [Path(capture) for capture in several if isinstance(capture, str | os.PathLike)]
-    if output is None:
-        return chosen(_expand(paths) if any(path.is_dir() for path in paths) else captures)
-    if not paths or len(paths) < len(several):
-        raise SettingsError("Only files have names to write their pictures under. Leave `output` out for arrays.")
     sources = _expand(paths)
-    protected = [Path(given) for given in (model, psf) if isinstance(given, str | os.PathLike)]
-    targets = _plan(sources, Path(output), format, protected, single=len(paths) == 1 and sources == paths)
-    _stream(chosen, dict(zip(sources, targets, strict=True)), progress)
+    read = [model, psf, options.get("dark"), options.get("background"), *sources]
+    read = [split_key(path)[0] for path in read if isinstance(path, str | os.PathLike)]
+    if output is not None and (not paths or len(paths) < len(several)):
+        raise SettingsError("Only files have names to write their pictures under. Leave `output` out for arrays.")
+    if rate is not None and not 0.1 <= rate <= 1000:
+        raise SettingsError(f"--rate is {rate}. Give frames a second, from 0.1 to 1000.")
+    targets = (
+        [] if output is None else _plan(sources, Path(output), format, single=len(paths) == 1 and sources == paths)
+    )
+    check_apart([*targets, save_model], read)
+    if save_model is not None:
+        chosen.save(save_model, overwrite=overwrite)
+
+    if output is None:
+        if any(map(_is_video, sources)):
+            return np.stack(list(chosen.stream(_frames(chosen, sources, progress))))
+        return chosen(sources if sources != paths else captures, progress)
+    check_writable(targets[0], overwrite=True)
+    if len(targets) < len(sources):
+        _write_frames(chosen, sources, targets[0], rate, progress)
+    else:
+        _write_each(chosen, dict(zip(sources, targets, strict=True)), rate, progress)
     return targets
 
 
-def _expand(inputs: Sequence[PathLike]) -> list[Path]:
+def _is_video(path: Path) -> bool:
+    return path.suffix.lower() in VIDEOS
+
+
+def _expand(inputs: Sequence[Path]) -> list[Path]:
     files: list[Path] = []
-    for path in map(Path, inputs):
-        if not path.exists():
+    for path in inputs:
+        if not os.path.exists(split_key(path)[0]):  # noqa: PTH110 (a name that is too long is no error here)
             raise ImageError(f"{path} does not exist. Check the path.")
         found = list_images(path) if path.is_dir() else [path]
         if not found:
-            raise ImageError(f"{path} holds no images. Give the folder that the captures are in.")
+            raise ImageError(f"{path} holds no images. Give the folder that the captures are in, or a video by name.")
         files += found
-    return list(dict.fromkeys(files))
+    return files
 
 
-def _plan(sources: list[Path], output: Path, format: str | None, protected: list[Path], single: bool) -> list[Path]:
+def _plan(sources: list[Path], output: Path, format: str | None, single: bool) -> list[Path]:
     if format is not None and format not in FORMATS:
         raise SettingsError(f"There is no format called {format!r}. Choose png, tiff or npy.")
-    if output.suffix.lower() in READABLE and not output.is_dir():
-        if not single:
-            raise OutputError(f"{output} names one file, but the input is a folder or several files. Give a folder.")
-        if not f".{format or ''}".startswith(check_format(output)) and format is not None:
-            raise OutputError(f"{output} does not end in .{format}. Change its suffix, or leave --format out.")
-        targets = [output]
-    else:
-        targets = [output / f"{source.stem}.{format or 'png'}" for source in sources]
-
-    inputs = {_identity(path): path for path in (*sources, *protected)}
-    claimed: dict[str, Path] = {}
-    for source, target in zip(sources, targets, strict=True):
-        if target.exists() and _identity(target) in inputs:
-            raise OutputError(f"{target} is an input, and its picture would replace it. Choose another output.")
-        if (other := claimed.setdefault(target.name.casefold(), source)) != source:
-            raise OutputError(f"{other} and {source} would both be written to {target}. Reconstruct them apart.")
-    check_writable(targets[0], overwrite=True)
-    return targets
+    if format is not None and any(map(_is_video, [*sources, output])):
+        raise SettingsError(f"A video is written as a video. Leave --format out, and end -o in {', '.join(CODECS)}.")
+    if output.is_dir() or output.suffix.lower() not in READABLE | VIDEOS:
+        return [output / _picture_name(source, format or "png") for source in sources]
+    if _is_video(output) or any(map(_is_video, sources)):
+        if output.suffix.lower() not in CODECS:
+            raise OutputError(f"{output} cannot be written as a video. End it in one of: {', '.join(CODECS)}.")
+    elif not single:
+        raise OutputError(f"{output} names one picture, but the input is a folder or several files. Give a folder.")
+    elif not f".{format or ''}".startswith(check_format(output)) and format is not None:
+        raise OutputError(f"{output} does not end in .{format}. Change its suffix, or leave --format out.")
+    return [output]
 
 
-def _identity(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_dev, status.st_ino
+def _picture_name(source: Path, format: str) -> str:
+    file, key = split_key(source)
+    stem = f"{file.stem}-{key.replace('/', '-')}" if key else file.stem
+    return f"{stem}.{'mp4' if _is_video(source) else format}"
 
 
-def _stream(model: Model, targets: dict[Path, Path], progress: Reporter) -> None:
+def _frames(model: Model, sources: list[Path], progress: Reporter) -> Iterator[Image]:
+    def read(source: Path) -> Image | Video:
+        return Video(source) if _is_video(source) else model.reader(source)
+
+    for number, item in enumerate(prefetch(read, sources)):
+        frames, length = (item, item.length) if isinstance(item, Video) else ([item], 1)
+        for count, frame in enumerate(frames):
+            progress(Progress("Reconstructing", (number + min(count / max(length, 1), 1)) / len(sources)))
+            yield frame
+
+
+def _write_frames(model: Model, sources: list[Path], target: Path, rate: float | None, progress: Reporter) -> None:
+    rate = rate or (Video(sources[0]).rate if _is_video(sources[0]) else DEFAULT_RATE)
+    memory: dict[str, Any] = {}
+    name = str(sources[0] if len(sources) == 1 else f"A frame in {sources[0].parent}")
+    write_video(
+        target, (model.reconstruct(one, name, memory=memory) for one in _frames(model, sources, progress)), rate
+    )
+
+
+def _write_each(model: Model, targets: dict[Path, Path], rate: float | None, progress: Reporter) -> None:
     """Reading and writing overlap with computing. A bad file stops no other, and is reported at the end."""
-    failures: list[ImageError] = []
+    failures: list[LensnetError] = []
 
-    def read(source: Path) -> tuple[Path, Image] | ImageError:
+    def read(source: Path) -> Image | LensnetError | None:
         try:
-            capture = read_image(source)
-            model.framing.check(capture, str(source))
-        except ImageError as error:
+            return None if _is_video(targets[source]) else model.reader(source)
+        except LensnetError as error:
             return error
-        return source, capture
 
     def pictures() -> Iterator[tuple[Path, Image]]:
-        for count, result in enumerate(prefetch(read, targets), 1):
-            if isinstance(result, ImageError):
-                failures.append(result)
-            else:
-                yield targets[result[0]], model.reconstruct(result[1], str(result[0]))
+        own_progress = progress if len(targets) == 1 else silent
+        for count, (source, capture) in enumerate(zip(targets, prefetch(read, targets), strict=True), 1):
+            try:
+                if isinstance(capture, LensnetError):
+                    raise capture
+                if capture is None:
+                    _write_frames(model, [source], targets[source], rate, own_progress)
+                else:
+                    yield targets[source], model.reconstruct(capture, str(source), own_progress)
+            except LensnetError as error:
+                failures.append(type(error)(str(error)))  # its traceback would keep the capture in memory
             progress(Progress("Reconstructing", count / len(targets)))
 
-    written = sum(1 for _ in prefetch(lambda job: write_image(*job), pictures()))
+    for _ in prefetch(lambda job: write_image(*job), pictures()):
+        pass
+    if failures and len(targets) == 1:
+        raise failures[0]
     if failures:
-        summary = [f"{len(failures)} of {len(targets)} captures failed; {written} were written."] * (len(targets) > 1)
-        raise ImageError("\n".join(summary + [str(error) for error in failures]))
+        summary = f"{len(failures)} of {len(targets)} captures failed; {len(targets) - len(failures)} were written."
+        raise ImageError("\n".join([summary, *map(str, failures)]))

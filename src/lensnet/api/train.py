@@ -1,48 +1,47 @@
-"""`train`: from a folder of pairs to a model, within a budget."""
+"""`train`: from pairs, or from a PSF alone, to a model within a budget."""
 
-import copy
 import math
+import tempfile
 import time
-from collections.abc import Mapping
-from dataclasses import asdict
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-import torch
+from torch import Tensor
 
 from lensnet.api.outcome import check_output, conclude
-from lensnet.budget import Budget, Progress, Reporter, share_of_time, silent
-from lensnet.calibration.fit import fit_camera
-from lensnet.calibration.survey import Survey, survey_pairs
-from lensnet.calibration.verification import require_same_camera
+from lensnet.budget import Progress, Reporter, silent
+from lensnet.calibration.survey import survey_pairs
+from lensnet.data.layouts import open_pairs
 from lensnet.data.pairs import Pairs
 from lensnet.devices import choose_device, seeded, uses_bfloat16
-from lensnet.errors import SettingsError
-from lensnet.evaluation.scoring import reconstructed
+from lensnet.errors import OutputError, SettingsError, import_extra
 from lensnet.io.files import PathLike
-from lensnet.io.images import list_images
-from lensnet.methods import look_up
-from lensnet.metrics.fidelity import psnr
-from lensnet.metrics.lpips import Lpips
-from lensnet.model import Model
-from lensnet.psf_model import Psf, open_psf
-from lensnet.settings import read_toml
-from lensnet.solvers.calibrated import CalibratedInverse
-from lensnet.training.loop import fit
+from lensnet.io.reading import Reader
+from lensnet.models.loading import load
+from lensnet.models.model import Model
+from lensnet.models.sources import Psf, open_psf
+from lensnet.simulation.captures import simulate_captures
+from lensnet.simulation.photos import list_photos
+from lensnet.simulation.training_set import imperfect_camera, write_varied_pairs
+from lensnet.training.checkpoint import Checkpoint, checkpoint_path, require_same_run
+from lensnet.training.job import Job
 from lensnet.training.loss import Loss
-from lensnet.training.recipes import RECIPES, Recipe, Start
-from lensnet.training.settings import TrainingSettings
+from lensnet.training.recipes import DEFAULT_METHOD, find_recipe
+from lensnet.training.settings import Config, read_config
+from lensnet.training.team import Team
 
 DEFAULT_MINUTES = 10.0
-_CALIBRATION_SHARE = 0.4  # the most that it may take of the time
-_CLOSING_SECONDS = 6.0  # for saving and drawing
+_SIMULATED_PIXELS = 100_000  # one PSF holds too little over a real field to be worth more
+_SIMULATED_PAIRS = {"minutes": 120, "steps": 0.4, "epochs": 1000}  # for each unit of the budget
 
 
 def train(
-    pairs: PathLike,
+    pairs: PathLike | Pairs | None = None,
     output: PathLike | None = None,
     *,
-    method: str = "lensnet-lite",
+    method: str | None = None,
     minutes: float | None = None,
     steps: int | None = None,
     epochs: int | None = None,
@@ -50,104 +49,112 @@ def train(
     psf: Psf | None = None,
     photos: PathLike | None = None,
     lpips: str | None = None,
-    config: PathLike | Mapping[str, Any] | None = None,
+    config: Config = None,
     seed: int = 0,
+    resume: bool = False,
+    tensorboard: PathLike | None = None,
+    reader: Reader | None = None,
     device: str = "auto",
     precision: str = "auto",
     overwrite: bool = False,
     progress: Reporter = silent,
     started: float | None = None,
 ) -> Model:
-    """Train a network on a camera's pairs, and return the one that did best on those held out.
+    """Train a network on a camera's pairs, or on pairs simulated through `psf`. Returns the best on those held out.
 
-    With an `output`, the model is saved there and a report is drawn beside it. `minutes` counts from `started`, a
-    moment on `time.monotonic`, or else from now. `config` is a TOML file or a mapping with the same keys.
+    With an `output`, the model is saved there, and a report and checkpoints beside it. `minutes` counts from `started`,
+    a moment on `time.monotonic`, or else from now. `config` is "paper", a TOML file or a mapping with the same keys.
     """
     started = time.monotonic() if started is None else started
-    deadline = started + 60 * _minutes(minutes, steps, epochs)
-    recipe: Recipe = look_up(RECIPES, method, "to train")
-    if config is None or isinstance(config, Mapping):
-        settings, network_settings = recipe.configure(config or {}, "The configuration")
-    else:
-        settings, network_settings = recipe.configure(read_toml(Path(config)), str(config))
-    check_output(output, overwrite)
-    where = choose_device(device)
-    bfloat16 = uses_bfloat16(precision, where)
-    photo_paths = _list_photos(photos, recipe)
-    perceptual = Lpips(lpips).to(where) if lpips else None
-    loss = Loss(settings.ssim_weight, settings.lpips_weight, perceptual, settings.error == "log-mse")
-    given = None if psf is None else open_psf(psf)
-
-    with seeded(seed):
-        progress(Progress("Checking the pairs", 0))
-        survey = survey_pairs(Pairs.open(pairs, limit), settings.most_pixels)
-        if isinstance(given, CalibratedInverse):
-            require_same_camera(given.camera, survey, str(psf))
-        start = _start(given, survey, recipe, settings, share_of_time(deadline, _CALIBRATION_SHARE), progress)
-        network, batches = recipe.begin(survey, start, network_settings, photo_paths, settings.batch_size)
-        model = Model(method, network, network.framing, {"precision": "bfloat16" if bfloat16 else "float32"})  # type: ignore[arg-type]
-        model.to(device, precision)
-        survey.validation = _affordable(survey.validation, model, deadline)
-        if epochs is not None:
-            steps = math.ceil(epochs * len(survey.training) / settings.batch_size)
-        history = fit(
-            network,
-            batches,
-            lambda: _mean_psnr(model, survey.validation),
-            loss,
-            settings,
-            Budget(steps or math.inf, deadline - _CLOSING_SECONDS),
-            device=where,
-            bfloat16=bfloat16,
-            report=progress,
+    values, source = read_config(config)
+    method = method or str(values.get("method", DEFAULT_METHOD))
+    recipe = find_recipe(method)
+    settings, network_settings = recipe.configure(method, values, source)
+    if lpips is not None:
+        settings = replace(settings, lpips=lpips)  # type: ignore[arg-type]
+    budget = choose_budget(minutes, steps, epochs, settings.epochs)
+    if pairs is None and psf is None:
+        raise SettingsError("Give PAIRS to learn from, or --psf FILE to simulate them through.")
+    if photos is not None and pairs is not None and recipe.needs != "camera":
+        raise SettingsError("This method learns from real pairs alone. Leave --photos out, or train lensnet-lite.")
+    if output is not None and ":" in method:
+        raise SettingsError(f"A model file cannot hold the code of {method}. Score it with lensnet benchmark.")
+    if resume and output is None:
+        raise SettingsError("A run is resumed from the checkpoint beside its output. Give that output.")
+    if tensorboard is not None:
+        import_extra("tensorboard", "tensorboard", "--tensorboard")
+    checkpoint = None if output is None else checkpoint_path(output)
+    unfinished = checkpoint is not None and checkpoint.exists()
+    if unfinished and not (resume or overwrite):
+        raise OutputError(
+            f"{checkpoint} holds an unfinished run. Pass --resume to go on, or --overwrite to start anew."
         )
-    if history.steps == 0:
-        survey.findings.append("No time was left to train, so the network is as it started. Give more --minutes.")
-    model.provenance["training"] = asdict(history) | {"settings": asdict(settings), "seed": seed, "lpips": lpips}
-    return conclude(model, survey, output, started)
+    check_output(output, overwrite or resume, [pairs, psf, config])
+
+    team, reader = Team(choose_device(device)), reader or Reader()
+    job = Job(
+        method,
+        recipe,
+        network_settings,
+        Loss(settings),
+        team,
+        uses_bfloat16(precision, team.device),
+        seed,
+        budget,
+        started,
+        progress if team.leads else silent,
+        photos=[] if photos is None else list_photos(photos),
+        given=None if psf is None else open_psf(psf, reader),
+        reader=reader,
+        checkpoint=checkpoint,
+        tensorboard=None if tensorboard is None else Path(tensorboard),
+    )
+    resumed = Checkpoint(checkpoint) if checkpoint and resume and unfinished else None
+    job.started -= resumed.seconds if resumed else 0
+
+    with ExitStack() as stack, seeded(seed + team.rank):
+        if pairs is None:
+            opened = _simulated_pairs(Path(stack.enter_context(tempfile.TemporaryDirectory())), job, limit)
+        else:
+            opened = pairs if isinstance(pairs, Pairs) else open_pairs(pairs, limit, reader=reader)
+        plan = job.plan(opened)
+        if resume and output and not unfinished and Path(output).exists():
+            finished = load(output, device=str(team.device), precision=precision)
+            require_same_run(finished, plan, Path(output))
+            return finished
+        job.report(Progress("Checking the pairs", 0))
+        survey = survey_pairs(opened, settings.most_pixels)
+        model = job.run(survey, plan, resumed)
+        if team.leads:
+            model.habits = job.given.habits if isinstance(job.given, Model) else None
+            conclude(model, survey, output, job.started, simulated=pairs is None)
+            if checkpoint and not model.provenance["training"]["interrupted"]:
+                checkpoint.unlink(missing_ok=True)
+    return team.from_leader(lambda: model).to(str(team.device), precision)
 
 
-def _mean_psnr(model: Model, pairs: Pairs) -> float:
-    return float(torch.cat([psnr(picture, truth) for picture, truth in reconstructed(model, pairs)]).mean())
-
-
-def _affordable(pairs: Pairs, model: Model, deadline: float) -> Pairs:
-    """As many pairs as `model` can score in a fiftieth of the time left."""
-    start = time.monotonic()
-    _mean_psnr(model, pairs.spread(1))
-    end = time.monotonic()
-    return pairs.spread(int(min(max((deadline - end) / 50 / (end - start + 1e-6), 1), len(pairs))))
-
-
-def _minutes(minutes: float | None, steps: int | None, epochs: int | None) -> float:
-    given = {
-        name: value for name, value in (("minutes", minutes), ("steps", steps), ("epochs", epochs)) if value is not None
-    }
+def choose_budget(
+    minutes: float | None, steps: int | None, epochs: int | None, default_epochs: int
+) -> dict[str, float]:
+    named = {"minutes": minutes, "steps": steps, "epochs": epochs}
+    given = {name: value for name, value in named.items() if value is not None}
     if len(given) > 1:
         raise SettingsError(f"--{' and --'.join(given)} are each a budget. Give only one.")
     for name, value in given.items():
         if not 0 < value < math.inf:
             raise SettingsError(f"--{name} is {value}. Give a number above 0.")
-    return minutes or (math.inf if given else DEFAULT_MINUTES)
+    return given or ({"epochs": default_epochs} if default_epochs else {"minutes": DEFAULT_MINUTES})
 
 
-def _list_photos(folder: PathLike | None, recipe: Recipe) -> list[Path]:
-    if folder is None:
-        return []
-    if not recipe.simulates:
-        raise SettingsError("This method learns from real pairs alone. Leave --photos out, or train lensnet-lite.")
-    if not Path(folder).is_dir() or not (paths := list_images(Path(folder))):
-        raise SettingsError(f"{folder} is not a folder with images in it. Give --photos one that is.")
-    return paths
-
-
-def _start(
-    given: Start, survey: Survey, recipe: Recipe, settings: TrainingSettings, deadline: float, progress: Reporter
-) -> Start:
-    if isinstance(given, CalibratedInverse):
-        return copy.deepcopy(given).cpu()
-    if not recipe.simulates and (given is not None or settings.start == "random"):
-        return given
-    if given is not None:
-        survey.findings.append("The PSF picture was not used: this method fits a whole camera to the pairs.")
-    return fit_camera(survey.sample, deadline, progress)
+def _simulated_pairs(folder: Path, job: Job, limit: int | None) -> Pairs:
+    ((unit, amount),) = job.budget.items()
+    count = limit or int(min(max(_SIMULATED_PAIRS[unit] * amount, 40), 2000))
+    if isinstance(job.given, Tensor):
+        capture, size = imperfect_camera(job.given, min(job.loss.settings.most_pixels, _SIMULATED_PIXELS))
+        job.given = None if job.recipe.needs == "camera" else job.given
+    else:
+        camera = job.given.calibration.camera  # type: ignore[union-attr]
+        capture, size = partial(simulate_captures, camera), camera.framing.scene_size
+    with seeded(job.seed):
+        write_varied_pairs(folder, capture, size, count, job.photos, job.report)
+    return open_pairs(folder)

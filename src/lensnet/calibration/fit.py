@@ -60,7 +60,7 @@ def fit_camera(sample: Sample, deadline: float = math.inf, report: Reporter = si
         candidate = copy.deepcopy(parameters)
         candidate.terms, candidate.dispersive = stage.terms, index > 0 and camera.framing.channels > 1
         budget = Budget(stage.steps, share_of_time(deadline, 1 / (len(_STAGES) - index)))
-        descend(candidate, camera, scenes[fitted], captures[fitted], misfit, budget)
+        descend(candidate, camera, scenes[fitted], captures[fitted], misfit, budget.fractions())
         report(Progress("Calibrating", (index + 1) / (len(_STAGES) + 1)))
         if not score(candidate) < score(parameters) - stage.least_gain:
             break

@@ -1,4 +1,4 @@
-"""Reads pairs into two tensors of bounded size, leaving out those that are badly exposed."""
+"""Reads pairs into two tensors of bounded size, leaving out those that are damaged or badly exposed."""
 
 import math
 from dataclasses import dataclass
@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from lensnet.data.pairs import Pair, Pairs
-from lensnet.errors import PairsError
+from lensnet.errors import ImageError, PairsError
+from lensnet.io.prefetch import prefetch
 from lensnet.optics.fourier import Size, size_of
 from lensnet.optics.resampling import bin_pixels, match_channels, resize, to_tensor
 
@@ -27,22 +28,38 @@ class Stack:
     binning: int
 
 
+def read_pair(pair: Pair) -> tuple[Tensor, Tensor] | str:
+    """Its capture and scene as batches of one, or why it cannot be read."""
+    try:
+        capture, scene = pair.read()
+    except ImageError as error:
+        return str(error).removesuffix(".")
+    return to_tensor(capture)[None], to_tensor(scene)[None]
+
+
 def read_stack(pairs: Pairs, most_pixels: int) -> Stack:
-    first_capture, first_scene = (to_tensor(image) for image in pairs.items[0].read())
-    capture_size, scene_size = size_of(first_capture), size_of(first_scene)
+    first = next((images for images in map(read_pair, pairs.items) if not isinstance(images, str)), None)
+    if first is None:
+        raise ImageError(f"{read_pair(pairs.items[0])}.")
+    capture_size, scene_size = size_of(first[0]), size_of(first[1])
     if min(*capture_size, *scene_size) < _SMALLEST_SIDE:
-        raise PairsError(
-            f"{pairs.items[0].capture_path} or its scene is under {_SMALLEST_SIDE} pixels a side. Give larger frames."
-        )
+        raise PairsError(f"{pairs.source} has images of under {_SMALLEST_SIDE} pixels a side. Give larger frames.")
     binning, shrinkage = (math.ceil(math.sqrt(math.prod(size) / most_pixels)) for size in (capture_size, scene_size))
     small = scene_size[0] // shrinkage, scene_size[1] // shrinkage
     captures = torch.empty(len(pairs), 3, *(n // binning for n in capture_size))
     scenes = torch.empty(len(pairs), 3, *small)
     kept: list[Pair] = []
     faults, sizes = {}, set()
-    for pair, images in zip(pairs.items, pairs.read(), strict=True):
-        capture, scene = (to_tensor(image)[None] for image in images)
-        require_size(pair, capture, capture_size)
+    for pair, images in zip(pairs.items, prefetch(read_pair, pairs.items), strict=True):
+        if isinstance(images, str):
+            faults[pair.name] = images
+            continue
+        capture, scene = images
+        if size_of(capture) != capture_size:
+            raise PairsError(
+                "{} is {}x{}, but other captures are {}x{}. ".format(pair.capture, *size_of(capture), *capture_size)
+                + "Remove it, or, if lensless/ holds the photographs, exchange the swapped folders."
+            )
         sizes.add(size_of(scene))
         if fault := exposure_fault(capture, scene):
             faults[pair.name] = fault
@@ -55,14 +72,6 @@ def read_stack(pairs: Pairs, most_pixels: int) -> Stack:
     channels = 1 if _is_grey(captures) or _is_grey(scenes) else 3
     captures, scenes = match_channels(captures, channels), match_channels(scenes, channels)
     return Stack(pairs.having(kept), captures, scenes, faults, capture_size, scene_size, len(sizes) > 1, binning)
-
-
-def require_size(pair: Pair, capture: Tensor, size: Size) -> None:
-    if size_of(capture) != size:
-        raise PairsError(
-            "{} is {}x{}, but other captures are {}x{}. ".format(pair.capture_path, *size_of(capture), *size)
-            + "Remove it, or, if lensless/ holds the photographs, exchange the swapped folders."
-        )
 
 
 def exposure_fault(capture: Tensor, scene: Tensor) -> str:

@@ -18,8 +18,8 @@ from lensnet.calibration.alignment import (
 from lensnet.calibration.field_of_view import picture_region
 from lensnet.calibration.sample import Sample
 from lensnet.calibration.stack import Stack, exposure_fault, read_stack
-from lensnet.data.pairs import Pair, Pairs, list_some
-from lensnet.errors import PairsError
+from lensnet.data.pairs import Pair, Pairs
+from lensnet.errors import PairsError, list_some
 from lensnet.optics.fourier import cosine_frequencies, size_of, to_cosine
 from lensnet.optics.framing import Framing
 from lensnet.optics.resampling import bin_pixels, resize
@@ -27,6 +27,7 @@ from lensnet.optics.resampling import bin_pixels, resize
 FEWEST_PAIRS = 6
 MOST_PIXELS = 200_000  # larger frames are binned
 _SAMPLE_PAIRS = 192  # the most that are held in memory
+_VALIDATION_PAIRS = 64  # of a published split
 _SEARCH_PAIRS = 40
 _LAGS = (1, -1, 2, -2)
 
@@ -47,17 +48,26 @@ class Survey:
         names = ([name for name, why in self.left_out.items() if why == reason] for reason in reasons)
         return self.findings + [f"Left out {list_some(some)}: {why}." for some, why in zip(names, reasons, strict=True)]
 
-    def admits(self, pair: Pair, capture: Tensor, scene: Tensor) -> bool:
-        """Check a pair as it is read, so that a large set costs no pass of its own."""
-        if pair in self.checked:
+    def admits(self, pair: Pair, images: tuple[Tensor, Tensor] | str) -> bool:
+        """Check what `read_pair` gave, so that a large set costs no pass of its own."""
+        if pair in self.checked and not isinstance(images, str):
             return True
-        fault = exposure_fault(capture, scene)
-        thumbnail = capture_thumbnails(bin_pixels(capture, self.sample.framing.binning))
-        if not fault and not self.matcher.matches(thumbnail, scene_thumbnails(scene)):
-            fault = _mismatch(capture[0])
-        if fault:
+        if fault := images if isinstance(images, str) else self._fault(*images):
+            if pair in self.checked:
+                raise PairsError(f"{fault}. It changed during training.")
             self.left_out[pair.name] = fault
         return not fault
+
+    def _fault(self, capture: Tensor, scene: Tensor) -> str:
+        framing = self.sample.framing
+        if size_of(capture) != framing.capture_size:
+            return "the capture has another size"
+        if fault := exposure_fault(capture, scene):
+            return fault
+        matches = self.matcher.matches(
+            capture_thumbnails(bin_pixels(capture, framing.binning)), scene_thumbnails(scene)
+        )
+        return "" if matches else _mismatch(capture[0])
 
 
 def survey_pairs(pairs: Pairs, most_pixels: int = MOST_PIXELS) -> Survey:
@@ -73,7 +83,7 @@ def survey_pairs(pairs: Pairs, most_pixels: int = MOST_PIXELS) -> Survey:
             f"The numbering is off by {abs(lag)}: each capture shows the scene {abs(lag)} "
             f"{'after' if lag > 0 else 'before'} its own. They were paired anew."
         )
-        pairs = pairs.shifted(lag)
+        pairs = replace(pairs.shifted(lag), validation=())
         stack = read_stack(pairs.spread(_SAMPLE_PAIRS), most_pixels)
         placement = _place(stack)
 
@@ -82,7 +92,7 @@ def survey_pairs(pairs: Pairs, most_pixels: int = MOST_PIXELS) -> Survey:
     strangers = [pair.name for pair, matches in zip(stack.pairs.items, matching, strict=True) if not matches]
     if len(strangers) > len(matching) / 3:
         raise PairsError(
-            f"{pairs.folder}: {len(strangers)} of {len(matching)} captures do not match their scenes: "
+            f"{pairs.source}: {len(strangers)} of {len(matching)} captures do not match their scenes: "
             f"{list_some(strangers)}. Check whether the numbering slips, or the camera moved, at the first of them."
         )
     left_out = stack.faults | {
@@ -100,7 +110,10 @@ def survey_pairs(pairs: Pairs, most_pixels: int = MOST_PIXELS) -> Survey:
     scenes = torch.cat([framing.to_grid(stack.scenes[index : index + 1]) for index in order])
     sample = Sample(framing, framing.arrange(stack.captures[order]), scenes, held_out)
     validation = pairs.having(stack.pairs.items[index] for index in order[-held_out:])
-    training = pairs.having(pair for pair in pairs.items if pair not in validation.items and pair.name not in left_out)
+    excluded = {pair.name for pair in validation.items} | left_out.keys()
+    training = pairs.having(pair for pair in pairs.items if pair.name not in excluded)
+    if pairs.validation:
+        validation = pairs.having(pairs.validation).spread(_VALIDATION_PAIRS)
     findings += _describe(framing)
     if _exposure_varies(sample):
         findings.append(
@@ -120,7 +133,7 @@ def _require_enough(pairs: Pairs, usable: int, faults: dict[str, str]) -> None:
     if usable < FEWEST_PAIRS:
         cause = "".join(f" In {name}, {fault}." for name, fault in list(faults.items())[:2])
         raise PairsError(
-            f"{pairs.folder} gives {usable} usable pairs.{cause} Collect at least {FEWEST_PAIRS} good ones."
+            f"{pairs.source} gives {usable} usable pairs.{cause} Collect at least {FEWEST_PAIRS} good ones."
         )
 
 
@@ -132,7 +145,7 @@ def _check_folders(stack: Stack) -> None:
 
     if len(stack.pairs) and sharpness(stack.captures) > 3 * sharpness(stack.scenes):
         raise PairsError(
-            f"{stack.pairs.folder}: lensless/ holds sharp pictures and lensed/ holds blurs, so the folders are swapped. "
+            f"{stack.pairs.source}: lensless/ holds sharp pictures and lensed/ holds blurs, so the folders are swapped. "
             "Exchange their names."
         )
 
@@ -148,7 +161,7 @@ def _find_lag(pairs: Pairs, most_pixels: int) -> int:
         if len(stack.pairs) >= FEWEST_PAIRS and _place(stack).convincing:
             return lag
     raise PairsError(
-        f"{pairs.folder}: the captures do not match the scenes at any orientation, size or nearby numbering. "
+        f"{pairs.source}: the captures do not match the scenes at any orientation, size or nearby numbering. "
         "Check that files of one name belong together, that the scenes differ, and that the camera stood still; "
         "if the captures are very noisy, give more pairs."
     )
@@ -162,14 +175,13 @@ def _frame(stack: Stack, placement: Placement, good: list[int]) -> Framing:
         capture_size=stack.capture_size,
         scene_size=stack.scene_size,
         channels=channels,
-        grid=(0, 0),
+        grid=stack.scene_size,
         region=region,
         binning=stack.binning,
         quarter_turns=placement.quarter_turns,
         mirrored=placement.mirrored,
         channel_order=find_channel_order(*colours) if channels == 3 else (0, 1, 2),
         scenes_vary_in_size=stack.scenes_vary_in_size,
-        brightest_capture=float(stack.captures.mean((1, 2, 3)).max()),
     )
     height, width = (extent * max(size_of(stack.captures)) for extent in placement.extent)
     # Scenes that all but fill the sensor's frame are taken to fill it; the camera's warp takes up the rest.

@@ -29,20 +29,21 @@ def prediction_errors(camera: Camera, survey: Survey) -> list[dict[str, Any]]:
 
 
 @torch.no_grad()
-def require_same_camera(camera: Camera, survey: Survey, name: str) -> None:
+def require_same_camera(camera: Camera, survey: Survey) -> None:
     """Refuse a camera, calibrated earlier, that does not explain these pairs."""
     frequencies = cosine_frequencies(camera.sensor) * max(camera.sensor)
     band = (frequencies > 2) & (frequencies < 10)
     errors = []
-    for pair, (capture, scene) in zip(survey.validation.items, survey.validation.read(), strict=True):
-        camera.framing.check(capture, str(pair.capture_path))
+    own, theirs = camera.framing, survey.sample.framing
+    alike = own.capture_size == theirs.capture_size and own.channels <= theirs.channels
+    for capture, scene in survey.validation.spread(16).read() if alike else ():
         measured = camera.measure(to_tensor(capture)[None])
         predicted = camera.linearise(camera.predict(camera.shrink(to_tensor(scene)[None])))
         weights = band * power_spectrum(measured).rsqrt()[:1]
         error, whole = ((to_cosine(images)[:, :1] * weights).norm() for images in (measured - predicted, measured))
         errors.append(error / whole)
-    if not torch.stack(errors).median() < 0.8:
+    if not alike or not torch.stack(errors).median() < 0.8:
         raise PairsError(
-            f"{name} does not predict the captures in {survey.validation.folder}: the camera, its exposure or the "
-            "orientation differs. Leave --psf out to calibrate afresh."
+            f"The given camera does not predict the captures in {survey.validation.source}: the camera, its size, "
+            "its exposure or the orientation differs. Leave --psf out to calibrate afresh."
         )

@@ -1,54 +1,53 @@
 """A lazy, indexed set of captures and scenes."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 
-from lensnet.errors import ImageError, PairsError, SettingsError
-from lensnet.io.files import PathLike
-from lensnet.io.images import Image, list_images, read_image
+import numpy as np
+
+from lensnet.io.pixels import Image, as_image, white_level
 from lensnet.io.prefetch import prefetch
+from lensnet.io.reading import Reader, naming_faults
+from lensnet.optics.fourier import Size
+from lensnet.optics.framing import Box
+
+_SHUFFLED_BLOCKS = 4
+_WHITE_SAMPLES = 8
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
+class Stored:
+    """Pixels that are read when asked for."""
+
+    label: str  # where they are
+    read: Callable[[], np.ndarray] = field(compare=False)
+
+    def __str__(self) -> str:
+        return self.label
+
+
+@dataclass(frozen=True, slots=True)
 class Pair:
-    capture_path: Path
-    scene_path: Path
-
-    @property
-    def name(self) -> str:
-        return self.capture_path.stem
+    name: str
+    capture: Stored
+    scene: Stored
+    block: int | None = None  # pairs of one block are unpacked together
 
     def read(self) -> tuple[Image, Image]:
-        return read_image(self.capture_path), self.read_scene()
+        return self.capture.read(), self.scene.read()
 
     def read_scene(self) -> Image:
-        scene = read_image(self.scene_path)
-        if scene.max() > 2:
-            raise ImageError(f"{self.scene_path} reaches {scene.max():g}. Scale scenes so that white is 1.")
-        return scene
+        return self.scene.read()
 
 
 @dataclass(frozen=True)
 class Pairs:
-    folder: Path
+    source: str
     items: tuple[Pair, ...]
-
-    @classmethod
-    def open(cls, folder: PathLike, limit: int | None = None) -> "Pairs":
-        """The files of `lensless/` and `lensed/`, matched by stem; the first `limit` of them if it is given."""
-        folder = Path(folder)
-        if limit is not None and limit < 1:
-            raise SettingsError(f"--limit is {limit}. Give 1 or more.")
-        if not folder.is_dir():
-            raise PairsError(f"{folder} is not a folder. Give one that holds lensless/ and lensed/.")
-        if missing := [part for part in ("lensless", "lensed") if not (folder / part).is_dir()]:
-            raise PairsError(f"{folder} has no {missing[0]}/. Put the captures in lensless/ and the scenes in lensed/.")
-        captures, scenes = images_by_stem(folder / "lensless"), images_by_stem(folder / "lensed")
-        if captures.keys() != scenes.keys():
-            raise PairsError(_unmatched(folder, captures, scenes))
-        return cls(folder, tuple(Pair(path, scenes[stem]) for stem, path in captures.items())[:limit])
+    psf: Stored | None = None
+    region: tuple[Box, Size] | None = None  # the published scoring region, and the frame that it is in
+    validation: tuple[Pair, ...] = ()  # the published split, where there is one
 
     def __len__(self) -> int:
         return len(self.items)
@@ -67,38 +66,50 @@ class Pairs:
     def shifted(self, lag: int) -> "Pairs":
         """Each capture with the scene `lag` places later."""
         moved = zip(self.items[max(-lag, 0) :], self.items[max(lag, 0) :], strict=False)
-        return self.having(Pair(capture.capture_path, scene.scene_path) for capture, scene in moved)
+        return self.having(replace(own, scene=other.scene) for own, other in moved)
+
+    def shuffled(self, random: np.random.Generator) -> list[Pair]:
+        """Blocks in random order, and pairs at random from a few blocks at a time, so that each is unpacked once."""
+        blocks = [pair.block or 0 for pair in self.items]
+        turns = random.permutation(max(blocks) + 1)[blocks] // _SHUFFLED_BLOCKS
+        return [self.items[index] for index in np.argsort(turns + random.random(len(self)))]
 
 
-def images_by_stem(folder: Path) -> dict[str, Path]:
-    found: dict[str, Path] = {}
-    for path in list_images(folder):
-        if found.setdefault(path.stem, path) != path:
-            raise PairsError(f"{found[path.stem]} and {path.name} share a name. Remove one of them.")
-    if not found:
-        raise PairsError(f"{folder} holds no images. Put PNG, TIFF, JPEG or .npy files in it.")
-    return found
+def decoded(pairs: Sequence[Pair], reader: Reader) -> tuple[Pair, ...]:
+    """Pairs of raw pixels as pairs of images, with the scenes' white at 1."""
+    scene = scene_reader([pair.scene for pair in pairs])
+
+    def capture(stored: Stored) -> Image:
+        with naming_faults(stored):
+            return reader(stored.read(), stored.label)
+
+    return tuple(
+        Pair(
+            pair.name,
+            Stored(pair.capture.label, partial(capture, pair.capture)),
+            Stored(pair.scene.label, partial(scene, pair.scene)),
+            pair.block,
+        )
+        for pair in pairs
+    )
 
 
-def list_some(names: Sequence[str], most: int = 8) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+def scene_reader(scenes: Sequence[Stored]) -> Callable[[Stored], Image]:
+    """Reads any of these as an image with white at 1. What white is, the set decides: one scene may well be dark."""
 
+    def read(stored: Stored) -> tuple[Image, bool]:
+        with naming_faults(stored):
+            pixels = stored.read()
+        image = as_image(pixels, stored.label)
+        return image, (pixels.dtype.kind, pixels.itemsize) == ("u", 2) or image.max() > 2
 
-def _unmatched(folder: Path, captures: dict[str, Path], scenes: dict[str, Path]) -> str:
-    numbers = [
-        [int(digits[-1]) for stem in side if (digits := re.findall("[0-9]+", stem))] for side in (captures, scenes)
-    ]
-    if len(captures) == len(scenes) == len(numbers[0]) == len(numbers[1]) > 1:
-        offsets = {scene - capture for capture, scene in zip(*numbers, strict=True)}
-        if len(offsets) == 1 and (offset := offsets.pop()):
-            return (
-                f"{folder}: the numbering of lensed/ is off by {offset:+d} from that of lensless/. "
-                "Rename one side, so that each capture has its scene's name."
-            )
-    lonely = [
-        f"{path.parent.name}/{path.name}"
-        for side, other in ((captures, scenes), (scenes, captures))
-        for stem, path in side.items()
-        if stem not in other
-    ]
-    return f"{folder}: no file of the same name in the other folder for {list_some(lonely)}. Add it, or remove these."
+    @cache
+    def usual_peak() -> float:
+        sample = map(read, scenes[:: len(scenes) // _WHITE_SAMPLES + 1])
+        return max((float(image.max()) for image, has_counts in sample if has_counts), default=0.0)
+
+    def scaled(stored: Stored) -> Image:
+        image, has_counts = read(stored)
+        return image / np.float32(white_level(max(usual_peak(), float(image.max())))) if has_counts else image
+
+    return scaled

@@ -18,45 +18,52 @@ ALEXNET_URL = "https://download.pytorch.org/models/alexnet-owt-7be5be79.pth"
 VGG_REPOSITORY = "timm/vgg16.tv_in1k"
 
 
-class Lpips(nn.Module):
-    """One distance for each pair of images. Gradients reach the images."""
+class Features(nn.Module):
+    """The first `depth` of the five ReLU maps that LPIPS reads."""
 
     shift: Tensor
     scale: Tensor
 
-    def __init__(self, backbone: str) -> None:
+    def __init__(self, backbone: str, depth: int = 5) -> None:
         super().__init__()
         if backbone not in BACKBONES:
             raise SettingsError(f"There is no LPIPS backbone called {backbone!r}. Choose alex or vgg.")
-        self.backbone = backbone
         weights = _alexnet_weights() if backbone == "alex" else _vgg_weights()
-        self.features, self.taps = feature_layers(backbone)
-        self.features.load_state_dict({name: weights[f"features.{name}"] for name in self.features.state_dict()})
-        self.linear = nn.ParameterList(_linear_weights(backbone))
+        layers, taps = _feature_layers(backbone)
+        self.layers, self.taps = layers[: taps[depth - 1] + 1], taps[:depth]
+        self.layers.load_state_dict({name: weights[f"features.{name}"] for name in self.layers.state_dict()})
         self.register_buffer("shift", torch.tensor([-0.030, -0.088, -0.188])[:, None, None])
         self.register_buffer("scale", torch.tensor([0.458, 0.448, 0.450])[:, None, None])
         self.requires_grad_(False)
 
-    def forward(self, pictures: Tensor, truths: Tensor) -> Tensor:
-        if min(pictures.shape[2:]) < SMALLEST_SIDE:
-            raise SettingsError(f"LPIPS needs pictures of at least {SMALLEST_SIDE} pixels a side. Leave --lpips out.")
-        layers = zip(self._unit_features(pictures), self._unit_features(truths), self.linear, strict=True)
-        return torch.stack(
-            [((ours - true).square() * weight).sum(1).mean((1, 2)) for ours, true, weight in layers]
-        ).sum(0)
-
-    def _unit_features(self, images: Tensor) -> list[Tensor]:
-        features = (2 * match_channels(images, 3) - 1 - self.shift) / self.scale
+    def forward(self, images: Tensor) -> list[Tensor]:
+        features = (2 * match_channels(images.to(self.shift), 3) - 1 - self.shift) / self.scale
         features = features.contiguous(memory_format=torch.channels_last)
         tapped = []
-        for index, layer in enumerate(self.features):
+        for index, layer in enumerate(self.layers):
             features = layer(features)
             if index in self.taps:
-                tapped.append(F.normalize(features, dim=1, eps=1e-10))
+                tapped.append(features)
         return tapped
 
 
-def feature_layers(backbone: str) -> tuple[nn.Sequential, list[int]]:
+class Lpips(nn.Module):
+    """One distance for each pair of images. Gradients reach the images."""
+
+    def __init__(self, backbone: str) -> None:
+        super().__init__()
+        self.backbone, self.features = backbone, Features(backbone)
+        self.linear = nn.ParameterList(_linear_weights(backbone)).requires_grad_(False)
+
+    def forward(self, pictures: Tensor, truths: Tensor) -> Tensor:
+        if min(pictures.shape[2:]) < SMALLEST_SIDE:
+            raise SettingsError(f"LPIPS needs pictures of at least {SMALLEST_SIDE} pixels a side. Leave --lpips out.")
+        ours, true = ([F.normalize(one, eps=1e-10) for one in self.features(images)] for images in (pictures, truths))
+        layers = zip(ours, true, self.linear, strict=True)
+        return torch.stack([((a - b).square() * weight).sum(1).mean((1, 2)) for a, b, weight in layers]).sum(0)
+
+
+def _feature_layers(backbone: str) -> tuple[nn.Sequential, list[int]]:
     """The layers under torchvision's numbers, and the five ReLUs among them that LPIPS reads."""
     layers: list[nn.Module] = []
     taps = []
@@ -106,6 +113,6 @@ def _vgg_weights() -> dict[str, Tensor]:
         return load_file(hf_hub_download(VGG_REPOSITORY, "model.safetensors"))
     except Exception as error:  # each version of the hub's client has its own HTTP library's errors
         raise WeightsError(
-            f"VGG16's weights, which LPIPS needs, cannot be had ({type(error).__name__}). Install the extra `vgg`, "
-            f"and run `hf download {VGG_REPOSITORY} model.safetensors` once with a network connection."
+            f"VGG16's weights, which LPIPS and FlatNet's loss need, cannot be had ({type(error).__name__}). "
+            f"Run `hf download {VGG_REPOSITORY} model.safetensors` once with a network connection."
         ) from error

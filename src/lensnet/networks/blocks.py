@@ -1,11 +1,16 @@
 """The building blocks of LensNet (Bai et al. 2025), under the paper's names."""
 
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from lensnet.optics.fourier import circular_filter, size_of
+from lensnet.errors import SettingsError
+from lensnet.optics.fourier import Size, by_columns, circular_filter, size_of
 from lensnet.optics.resampling import centre
+
+MakeStage = Callable[[int, int, int], nn.Module]  # of input, middle and output channels
 
 
 def use_channels_last(network: nn.Module) -> None:
@@ -13,6 +18,13 @@ def use_channels_last(network: nn.Module) -> None:
     for layer in network.modules():
         if isinstance(layer, nn.Conv2d):
             layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def require_halvings(size: Size, count: int) -> None:
+    if min(size) >> count == 0:
+        raise SettingsError(
+            f"A frame of {size[0]}x{size[1]} cannot be halved {count} times. Lower depth, if it has one."
+        )
 
 
 class ChannelNorm(nn.LayerNorm):
@@ -83,11 +95,10 @@ class Stage(nn.Sequential):
 class SpatialCompression(nn.Module):
     """SCM, the encoder: features at each of `widths`, every one at half the size of the last."""
 
-    def __init__(self, channels: int, widths: list[int], reconstruction_blocks: bool) -> None:
+    def __init__(self, channels: int, widths: list[int], stage: MakeStage) -> None:
         super().__init__()
         self.stages = nn.ModuleList(
-            Stage(inputs, width, width, reconstruction_blocks)
-            for inputs, width in zip([channels, *widths], widths, strict=False)
+            stage(inputs, width, width) for inputs, width in zip([channels, *widths], widths, strict=False)
         )
 
     def forward(self, images: Tensor) -> list[Tensor]:
@@ -100,11 +111,10 @@ class SpatialCompression(nn.Module):
 class SpatialAmplification(nn.Module):
     """SAM, the decoder, from the coarsest features up through the skips."""
 
-    def __init__(self, widths: list[int], reconstruction_blocks: bool) -> None:
+    def __init__(self, widths: list[int], stage: MakeStage) -> None:
         super().__init__()
         stages = (
-            Stage(2 * width, width, outputs, reconstruction_blocks)
-            for width, outputs in zip(widths, [widths[0], *widths], strict=False)
+            stage(2 * width, width, outputs) for width, outputs in zip(widths, [widths[0], *widths], strict=False)
         )
         self.stages = nn.ModuleList(reversed(list(stages)))
 
@@ -118,11 +128,11 @@ class SpatialAmplification(nn.Module):
 class CodedMaskSimulator(nn.Module):
     """CMS: a learnable PSF, and an encoder that makes of it one kernel for each feature channel at each scale."""
 
-    def __init__(self, shape: tuple[int, int, int], widths: list[int], reconstruction_blocks: bool) -> None:
+    def __init__(self, shape: tuple[int, int, int], widths: list[int], stage: MakeStage) -> None:
         super().__init__()
         self.psf = nn.Parameter(torch.rand(1, *shape))
         self.scale = nn.Parameter(torch.tensor([0.001]))
-        self.encoder = SpatialCompression(shape[0], widths, reconstruction_blocks)
+        self.encoder = SpatialCompression(shape[0], widths, stage)
 
     def forward(self) -> list[Tensor]:
         return self.encoder((self.psf * self.scale).contiguous(memory_format=torch.channels_last))
@@ -142,7 +152,8 @@ class WienerFusion(nn.Module):
     def filter(self, kernels: Tensor) -> Tensor:
         """The gains for `forward`. Shifting the kernels one way shifts the result the other, which saves its shift."""
         spectra = torch.fft.rfft2(torch.fft.fftshift(kernels.float(), dim=(2, 3)))
-        return spectra.conj() / (spectra.real**2 + spectra.imag**2 + self.delta_sign * self.log_delta.exp())
+        power = spectra.real**2 + spectra.imag**2
+        return by_columns(spectra.conj() / (power + self.delta_sign * self.log_delta.exp()))
 
     def forward(self, features: Tensor, gains: Tensor) -> Tensor:
         return circular_filter(features.float(), gains).to(features.dtype, memory_format=torch.channels_last)

@@ -5,14 +5,17 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from lensnet.errors import ImageError, SettingsError
+from lensnet.errors import ImageError
 from lensnet.networks.blocks import (
     CodedMaskSimulator,
     SpatialAmplification,
     SpatialCompression,
+    Stage,
     WienerFusion,
+    require_halvings,
     use_channels_last,
 )
+from lensnet.networks.unet import plain_block
 from lensnet.optics.fourier import Size, size_of
 from lensnet.precomputed import Precomputed
 from lensnet.settings import require_range
@@ -25,6 +28,7 @@ class LensNetSettings:
     width: int = 64
     depth: int = 4  # poolings, and Wiener skips
     reconstruction_blocks: bool = True
+    fixed_psf: bool = False  # the PSF stays as `start_from` gave it
 
     def __post_init__(self) -> None:
         require_range(self, 1, 256, "width")
@@ -40,16 +44,19 @@ class LensNet(nn.Module):
     def __init__(self, size: Size, channels: int = 3, settings: LensNetSettings | None = None) -> None:
         super().__init__()
         self.settings = settings = settings or LensNetSettings()
-        if min(size) >> settings.depth == 0:
-            raise SettingsError(f"A frame of {size[0]}x{size[1]} cannot be halved {settings.depth} times. Lower depth.")
+        require_halvings(size, settings.depth)
         widths = [settings.width << level for level in range(settings.depth)]
-        self.encoder = SpatialCompression(channels, [*widths, widths[-1]], settings.reconstruction_blocks)
-        self.mask = CodedMaskSimulator((channels, *size), widths, settings.reconstruction_blocks)
+        self.encoder = SpatialCompression(channels, [*widths, widths[-1]], self.stage)
+        self.mask = CodedMaskSimulator((channels, *size), widths, self.stage)
+        self.mask.psf.requires_grad_(not settings.fixed_psf)
         self.fusions = nn.ModuleList(WienerFusion() for _ in widths)
-        self.decoder = SpatialAmplification(widths, settings.reconstruction_blocks)
+        self.decoder = SpatialAmplification(widths, self.stage)
         self.head = nn.Conv2d(settings.width, channels, 1)
         self._filters = Precomputed[list[Tensor]]()
         use_channels_last(self)
+
+    def stage(self, inputs: int, middle: int, outputs: int) -> nn.Module:
+        return Stage(inputs, middle, outputs, self.settings.reconstruction_blocks)
 
     def forward(self, captures: Tensor) -> Tensor:
         if size_of(captures) != size_of(self.mask.psf):
@@ -63,7 +70,7 @@ class LensNet(nn.Module):
     @torch.no_grad()
     def start_from(self, psf: Tensor) -> None:
         """Replace the random PSF by a C x H x W one that is centred on the frame."""
-        self.mask.psf.copy_(psf / psf.max())
+        self.mask.psf.copy_(psf / (psf.norm() if self.settings.fixed_psf else psf.max()))
         self.mask.scale.fill_(1)
 
     def psf(self) -> Tensor:
@@ -71,3 +78,13 @@ class LensNet(nn.Module):
 
     def _compute_filters(self) -> list[Tensor]:
         return [fusion.filter(kernels) for fusion, kernels in zip(self.fusions, self.mask(), strict=True)]  # type: ignore[operator]
+
+
+class Mwdn(LensNet):
+    """The multi-Wiener deconvolution network (Li et al. 2023): the same layout with plain blocks and a measured PSF."""
+
+    def __init__(self, size: Size, channels: int = 3, settings: LensNetSettings | None = None) -> None:
+        super().__init__(size, channels, settings or LensNetSettings(reconstruction_blocks=False, fixed_psf=True))
+
+    def stage(self, inputs: int, middle: int, outputs: int) -> nn.Module:
+        return plain_block([inputs, middle, outputs])

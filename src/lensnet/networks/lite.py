@@ -24,7 +24,7 @@ _BACK_TERMS = 3  # of the PSFs: a step need only point roughly the right way, an
 class LiteSettings:
     width: int = 32
     depth: int = 3  # stages
-    solver_iterations: int = 1  # of the calibrated inverse, before the first stage
+    solver_iterations: int = 0  # of the calibrated inverse, before the first stage; 0 lets training choose
 
     def __post_init__(self) -> None:
         require_range(self, 1, 256, "width")

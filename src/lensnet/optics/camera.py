@@ -10,6 +10,7 @@ from lensnet.optics.framing import Box, Framing
 from lensnet.optics.operators import CameraOperator, Convolution, polynomial_windows
 from lensnet.optics.resampling import bin_pixels, pixel_centres, resize, sample
 from lensnet.optics.tone import KNOTS, apply_curve, inverse_sensor_curve, sensor_curve
+from lensnet.settings import require_range
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,10 @@ class CameraLayout:
     field: Box  # the part of the binned scene grid that sends light; it may reach beyond the scene's frame
     canvas: Size
     terms: int = 1  # PSFs, one for each of the polynomial windows
+
+    def __post_init__(self) -> None:
+        require_range(self, 1, 64, "binning")
+        require_range(self, 1, 6, "terms")
 
 
 class Camera(nn.Module):

@@ -2,9 +2,12 @@
 
 import math
 from functools import lru_cache
+from typing import cast
 
 import torch
 from torch import Tensor
+
+from lensnet.optics.matrix_spectrum import MatrixSpectrum
 
 Size = tuple[int, int]
 
@@ -66,8 +69,29 @@ def fourier_frequencies(size: Size) -> Tensor:
     return torch.hypot(torch.fft.fftfreq(size[0])[:, None], torch.fft.rfftfreq(size[1]))
 
 
+def to_spectrum(images: Tensor, canvas: Size) -> Tensor:
+    """`rfft2` on a canvas, without transforming the rows of zeros. Memory runs column by column."""
+    if torch.compiler.is_exporting():
+        return cast(Tensor, MatrixSpectrum.of(images, canvas))
+    return torch.fft.fft(torch.fft.rfft(images, canvas[1]), canvas[0], dim=-2)
+
+
+def from_spectrum(spectrum: Tensor, canvas: Size, size: Size) -> Tensor:
+    """A corner of `irfft2`, without transforming the rows that are cut away."""
+    if isinstance(spectrum, MatrixSpectrum):
+        return spectrum.inverse(canvas, size)
+    rows = torch.fft.ifft(spectrum, dim=-2)[..., : size[0], :]
+    return torch.fft.irfft(rows, canvas[1])[..., : size[1]]
+
+
+def by_columns(spectra: Tensor) -> Tensor:
+    """The same values, laid out as `to_spectrum` leaves its own, which makes their product several times faster."""
+    return spectra.mT.contiguous().mT
+
+
 def circular_filter(images: Tensor, gains: Tensor) -> Tensor:
-    return torch.fft.irfft2(torch.fft.rfft2(images) * gains, size_of(images))
+    size = size_of(images)
+    return from_spectrum(to_spectrum(images, size) * gains, size, size)
 
 
 def circular_blur(images: Tensor, sigma: float) -> Tensor:
@@ -86,16 +110,17 @@ def cosine_gains_on_canvas(gains: Tensor, canvas: Size) -> Tensor:
 
 
 def power_spectrum(images: Tensor) -> Tensor:
-    """The smoothed mean power of N images in each cosine coefficient, C x H x W.
+    """The smoothed mean power of N images in each cosine coefficient, C x H x W."""
+    power = to_cosine(images).square().mean(0)
+    return smooth_spectrum((power + 1e-14 * power.max() + 1e-20).log()).exp()
 
-    The smoothing widens with frequency along each axis, so that row noise and an aperture's straight edges, which lie
-    on the axes, stay there.
-    """
+
+def smooth_spectrum(values: Tensor) -> Tensor:
+    """Averages more widely with frequency along each axis, so that row noise and straight edges stay on the axes."""
 
     def smoother(length: int) -> Tensor:
-        position = torch.log(torch.arange(length, device=images.device) + 2.0)
-        return torch.softmax(-0.5 * ((position[:, None] - position) / 0.15) ** 2 - position, dim=1)
+        position = torch.log(torch.arange(length, device=values.device) + 2.0)
+        exponents = -0.5 * ((position[:, None] - position) / 0.15) ** 2 - position
+        return torch.softmax(exponents.masked_fill(exponents < -50, -torch.inf), dim=1)  # subnormal numbers are slow
 
-    power = to_cosine(images).square().mean(0)
-    floor = 1e-14 * power.max() + 1e-20
-    return (smoother(power.shape[-2]) @ (power + floor).log() @ smoother(power.shape[-1]).T).exp()
+    return smoother(values.shape[-2]) @ values @ smoother(values.shape[-1]).T

@@ -34,8 +34,9 @@ class Framed(nn.Module):
     def restore(self, frames: Tensor) -> Tensor:
         return self._upright(self.method(self._upright(frames)))
 
-    def psf(self) -> Tensor:
-        return centre(self._upright(self.method.psf()), self.framing.sensor)  # type: ignore[operator]
+    def psf(self) -> Tensor | None:
+        psf = self.method.psf() if hasattr(self.method, "psf") else None  # type: ignore[operator]
+        return None if psf is None else centre(self._upright(psf), self.framing.sensor)
 
     def _upright(self, images: Tensor) -> Tensor:
         return images.flip(-2) if self.upside_down else images

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 from torch import Tensor
 
-from lensnet.errors import ImageError
+from lensnet.errors import SettingsError
+from lensnet.io.pixels import PIXEL_LIMIT
 from lensnet.optics.fourier import Size
 from lensnet.optics.resampling import bin_pixels, match_channels, resize
 
@@ -15,6 +15,15 @@ Box = tuple[int, int, int, int]  # top, left, height, width
 def crop(images: Tensor, box: Box) -> Tensor:
     top, left, height, width = box
     return images[..., top : top + height, left : left + width]
+
+
+def scale_box(box: Box, frame: Size, size: Size) -> Box:
+    """The same part of a frame at another resolution."""
+    (top, bottom), (left, right) = (
+        (round(start * new / old), round((start + length) * new / old))
+        for start, length, old, new in zip(box[:2], box[2:], frame, size, strict=True)
+    )
+    return top, left, bottom - top, right - left
 
 
 def turn(images: Tensor, quarter_turns: int, mirrored: bool) -> Tensor:
@@ -40,35 +49,28 @@ class Framing:
     mirrored: bool = False
     channel_order: tuple[int, ...] = (0, 1, 2)
     scenes_vary_in_size: bool = False
-    brightest_capture: float = 1.0  # the highest mean value seen
+
+    def __post_init__(self) -> None:
+        sizes = self.capture_size, self.scene_size, self.grid
+        if not (
+            all(len(size) == 2 and min(size) > 0 and size[0] * size[1] <= PIXEL_LIMIT for size in sizes)
+            and self.channels in (1, 3)
+            and 1 <= self.binning <= min(self.capture_size)
+            and sorted(self.channel_order) == [0, 1, 2]
+            and len(self.region) == 4
+        ):
+            raise SettingsError(f"{self} describes no camera.")
 
     @classmethod
-    def plain(cls, size: Size, channels: int, brightest_capture: float = 1.0) -> "Framing":
+    def plain(cls, size: Size, channels: int) -> "Framing":
         """Captures and scenes that share one frame."""
-        return cls(size, size, channels, size, (0, 0, *size), brightest_capture=brightest_capture)
+        return cls(size, size, channels, size, (0, 0, *size))
 
     @property
     def sensor(self) -> Size:
         """The size of an oriented capture."""
         height, width = (n // self.binning for n in self.capture_size)
         return (width, height) if self.quarter_turns % 2 else (height, width)
-
-    def check(self, capture: np.ndarray, name: str) -> None:
-        """Refuse an H x W x C capture that this camera cannot have taken."""
-        if capture.shape[:2] != self.capture_size:
-            raise ImageError(
-                "{} is {}x{}, but this camera's captures are {}x{}. ".format(
-                    name, *capture.shape[:2], *self.capture_size
-                )
-                + "Give captures of that size, or a model or PSF of this one."
-            )
-        if capture.shape[2] < self.channels:
-            raise ImageError(f"{name} is grey, but this camera's captures are in colour. Give the colour file.")
-        if (level := float(capture[::4, ::4].mean())) > 10 * self.brightest_capture:
-            raise ImageError(
-                f"{name} has a mean of {level:.3g}, but this camera's reach only {self.brightest_capture:.3g}. "
-                "Save it as those were; floats are fractions of full scale, not counts."
-            )
 
     def orient(self, captures: Tensor) -> Tensor:
         return self.arrange(match_channels(bin_pixels(captures, self.binning), self.channels))
@@ -80,11 +82,14 @@ class Framing:
 
     def to_capture(self, oriented: Tensor) -> Tensor:
         """The inverse of `orient`, for images of the sensor at any resolution."""
+        return resize(self.unarrange(oriented), self.capture_size)
+
+    def unarrange(self, oriented: Tensor) -> Tensor:
         images = oriented.rot90(-self.quarter_turns, (-2, -1))
         images = images.flip(-1) if self.mirrored else images
         if self.channels == 3:
             images = images[:, [self.channel_order.index(channel) for channel in range(3)]]
-        return resize(images, self.capture_size)
+        return images
 
     def to_grid(self, scenes: Tensor) -> Tensor:
         return resize(match_channels(scenes, self.channels), self.grid).clamp(0, 1)

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lensnet.optics.fourier import Size, mix_channels, size_of
+from lensnet.optics.fourier import Size, by_columns, from_spectrum, mix_channels, size_of, to_spectrum
 
 
 @dataclass(frozen=True)
@@ -20,20 +20,23 @@ class Convolution:
     """
 
     spectra: Tensor  # R x C x the canvas's rfft2; C may be 1
-    windows: Tensor  # R x the field's size
+    windows: Tensor  # R x the field's size; the first is all ones
     canvas: Size
     sensor: Size
 
     @classmethod
     def of(cls, psfs: Tensor, windows: Tensor, sensor: Size) -> "Convolution":
-        spectra = torch.fft.rfft2(psfs).mT.contiguous().mT  # column by column, as `_to_spectrum` leaves them
-        return cls(spectra, windows, size_of(psfs), sensor)
+        return cls(by_columns(torch.fft.rfft2(psfs)), windows, size_of(psfs), sensor)
+
+    @property
+    def field(self) -> Size:
+        return size_of(self.windows)
 
     def __call__(self, light: Tensor) -> Tensor:
-        return _Convolve.apply(light, self.spectra, self, False)
+        return self._apply(light, adjoint=False)
 
     def adjoint(self, measurement: Tensor) -> Tensor:
-        return _Convolve.apply(measurement, self.spectra, self, True)
+        return self._apply(measurement, adjoint=True)
 
     def first_terms(self, count: int) -> "Convolution":
         return replace(self, spectra=self.spectra[:count], windows=self.windows[:count])
@@ -44,31 +47,35 @@ class Convolution:
         The terms go one at a time, so that their temporaries stay in the cache.
         """
         if adjoint:
-            spectrum = self._to_spectrum(images)
-            parts = (self._from_spectrum(spectrum * psf, size_of(self.windows)) for psf in self._conjugates)
-            return _sum_of_products(parts, self.windows), [spectrum] * keep
-        parts = (self._to_spectrum(images * window) for window in self.windows)
+            spectrum = to_spectrum(images, self.canvas)
+            first, *others = self._conjugates
+            light = from_spectrum(spectrum * first, self.canvas, self.field)
+            rest = (from_spectrum(spectrum * psf, self.canvas, self.field) for psf in others)
+            return _add_products(light.contiguous() if others else light, rest, self.windows[1:]), [spectrum] * keep
+        windowed = (images * window if term else images for term, window in enumerate(self.windows))
+        parts = (to_spectrum(part, self.canvas) for part in windowed)
         kept = list(parts) if keep else []
-        return self._from_spectrum(_sum_of_products(kept or parts, self.spectra), self.sensor).contiguous(), kept
+        terms = iter(kept or parts)
+        total = _add_products(next(terms) * self._terms[0], terms, self._terms[1:])
+        return from_spectrum(total, self.canvas, self.sensor), kept
+
+    def _apply(self, images: Tensor, adjoint: bool) -> Tensor:
+        if torch.is_grad_enabled():
+            return _Convolve.apply(images, self.spectra, self, adjoint)
+        return self.transform(images, adjoint)[0]
 
     @cached_property
-    def _conjugates(self) -> Tensor:
-        return self.spectra.detach().conj().resolve_conj()
+    def _terms(self) -> tuple[Tensor, ...]:
+        return self.spectra.detach().unbind()
 
-    def _to_spectrum(self, images: Tensor) -> Tensor:
-        rows = torch.fft.rfft(images, self.canvas[1])  # the rows that padding adds would transform to zeros
-        return torch.fft.fft(rows, self.canvas[0], dim=-2)
-
-    def _from_spectrum(self, spectrum: Tensor, size: Size) -> Tensor:
-        rows = torch.fft.ifft(spectrum, dim=-2)[..., : size[0], :]  # the rest would only be cropped away
-        return torch.fft.irfft(rows, self.canvas[1])[..., : size[1]]
+    @cached_property
+    def _conjugates(self) -> tuple[Tensor, ...]:
+        return self.spectra.detach().conj().resolve_conj().unbind()
 
 
-def _sum_of_products(parts: Iterable[Tensor], factors: Tensor) -> Tensor:
-    pairs = zip(parts, factors, strict=True)
-    total = torch.mul(*next(pairs))
-    for part, factor in pairs:
-        total.addcmul_(part, factor)
+def _add_products(total: Tensor, parts: Iterable[Tensor], factors: Iterable[Tensor]) -> Tensor:
+    for part, factor in zip(parts, factors, strict=True):
+        total = total.addcmul_(part, factor)
     return total
 
 
@@ -80,7 +87,7 @@ class _Convolve(torch.autograd.Function):
         result, parts = convolution.transform(images, adjoint, keep=ctx.needs_input_grad[1])
         ctx.convolution, ctx.adjoint = convolution, adjoint
         ctx.save_for_backward(*parts)
-        return result
+        return result.contiguous()
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None, None]:

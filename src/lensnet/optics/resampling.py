@@ -18,11 +18,38 @@ def to_array(images: Tensor) -> np.ndarray:
 
 
 def resize(images: Tensor, size: Size) -> Tensor:
-    return images if size_of(images) == size else F.interpolate(images, size, mode="bicubic", antialias=True)
+    if size_of(images) == size:
+        return images
+    if torch.compiler.is_exporting():
+        rows, columns = (_resizing_matrix(old, new) for old, new in zip(size_of(images), size, strict=True))
+        return rows @ (images @ columns.T)
+    return F.interpolate(images, size, mode="bicubic", antialias=True)
+
+
+def _resizing_matrix(old: int, new: int) -> Tensor:
+    """Keys's cubic, stretched when shrinking: the weights of PyTorch's antialiased resize, which ONNX lacks."""
+    distance = np.abs((np.arange(new)[:, None] + 0.5) * old / new - 0.5 - np.arange(old)) / max(old / new, 1)
+    near, far = np.polyval([1.5, -2.5, 0, 1], distance), np.polyval([-0.5, 2.5, -4, 2], distance)
+    weights = np.where(distance < 1, near, far * (distance < 2))
+    return torch.from_numpy((weights / weights.sum(1, keepdims=True)).astype(np.float32))
 
 
 def bin_pixels(images: Tensor, factor: int) -> Tensor:
     return F.avg_pool2d(images, factor) if factor > 1 else images
+
+
+def shrink(images: Tensor, size: Size) -> Tensor:
+    """As a sensor with fewer, larger pixels would have recorded them."""
+    factor = images.shape[-2] // size[0]
+    if size_of(images) == (factor * size[0], factor * size[1]):
+        return bin_pixels(images, factor)
+    return F.interpolate(images, size, mode="bilinear", antialias=True)
+
+
+def is_multiple(large: Size, small: Size) -> bool:
+    """Whether both could be the same sensor's frame, as opposed to one with a few lines cut off."""
+    factor = large[0] / small[0]
+    return large == small or (factor > 1.2 and abs(large[1] / factor - small[1]) <= max(small[1] / small[0], 1))
 
 
 def centre(images: Tensor, size: Size) -> Tensor:
@@ -51,6 +78,12 @@ def spread(knots: Tensor, size: Size) -> Tensor:
 def pixel_centres(size: Size, device: torch.device | None = None) -> Tensor:
     """2 x H x W coordinates (row, column), where the first pixel covers 0 to 1."""
     return torch.stack(torch.meshgrid([torch.arange(n, device=device) + 0.5 for n in size], indexing="ij"))
+
+
+def radial_offsets(size: Size, device: torch.device | None = None) -> Tensor:
+    """2 x H x W, from the frame's centre, with the corners at a distance of 1."""
+    half = torch.tensor(size, device=device)[:, None, None] / 2
+    return (pixel_centres(size, device) - half) / half.norm()
 
 
 def sample(images: Tensor, positions: Tensor) -> Tensor:

@@ -1,18 +1,38 @@
 """Captures of known scenes, through a calibrated camera or a bare PSF."""
 
-from collections.abc import Iterable
-from pathlib import Path
+from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from lensnet.io.images import write_image
 from lensnet.optics.camera import Camera
-from lensnet.optics.fourier import fast_length, from_cosine, size_of
-from lensnet.optics.operators import CameraOperator, Convolution
-from lensnet.optics.resampling import spread, to_array
+from lensnet.optics.fourier import from_cosine
+from lensnet.optics.operators import CameraOperator
+from lensnet.optics.resampling import bin_pixels, resize, spread
 from lensnet.optics.tone import KNOTS
+from lensnet.settings import require_range
+
+
+@dataclass(frozen=True)
+class Sensor:
+    """Noise is a standard deviation, as a fraction of full scale."""
+
+    shot_noise: float = 0.002  # at full scale
+    read_noise: float = 0.0002
+    bits: int = 12
+
+    def __post_init__(self) -> None:
+        require_range(self, 0, 1, "shot_noise", "read_noise")
+        require_range(self, 1, 16, "bits")
+
+    def record(self, light: Tensor) -> Tensor:
+        counted = (
+            torch.poisson(light.relu() / self.shot_noise**2) * self.shot_noise**2 if self.shot_noise > 1e-4 else light
+        )
+        return self.quantise(counted + self.read_noise * torch.randn_like(light))
+
+    def quantise(self, values: Tensor) -> Tensor:
+        return (values.clamp(0, 1) * (2**self.bits - 1)).round() / (2**self.bits - 1)
 
 
 @torch.no_grad()
@@ -36,24 +56,12 @@ def simulate_measurements(camera: Camera, operator: CameraOperator, pictures: Te
     return measurements + from_cosine(normal(channels, *camera.sensor) * variance.sqrt())
 
 
-def capture_through(psf: Tensor, scenes: Tensor, noise: float) -> Tensor:
-    """What an ideal 12-bit sensor records of N scenes through a C x H x W PSF that is centred on their frame.
-
-    `noise` is the shot noise at full scale. Read noise is a tenth of it.
-    """
-    height, width = size_of(psf)
-    canvas = fast_length(2 * height), fast_length(2 * width)
-    psfs = F.pad(psf, (0, canvas[1] - width, 0, canvas[0] - height)).roll((-(height // 2), -(width // 2)), (1, 2))
-    light = Convolution.of(psfs[None], torch.ones(1, height, width), (height, width))(scenes)
-    noisy = light + noise * (light.relu() + 0.01).sqrt() * torch.randn_like(light)
-    return (noisy.clamp(0, 1) * 4095).round() / 4095
-
-
-def write_pairs(folder: Path, scenes: Iterable[tuple[str, Tensor]], psf: Tensor, noise: float) -> None:
-    """Named C x H x W scenes and their captures, as `lensed/` and `lensless/`."""
-    for name, scene in scenes:
-        scene = (scene * 255).round() / 255  # the capture is of the scene as stored
-        write_image(folder / "lensed" / f"{name}.png", to_array(scene))
-        write_image(
-            folder / "lensless" / f"{name}.png", to_array(capture_through(psf, scene[None], noise)[0]), deep=True
-        )
+@torch.no_grad()
+def simulate_captures(camera: Camera, scenes: Tensor) -> Tensor:
+    """As the camera's files would hold them, with its own noise."""
+    measurements = simulate_measurements(camera, camera.operator(), camera.to_field(camera.shrink(scenes)))
+    captures, binning = resize(camera.record(measurements), camera.framing.sensor), camera.layout.binning
+    # The camera is modelled on binned pixels, so the noise between those is still missing.
+    growth = camera.noise_growth[0] + camera.noise_growth[1] * measurements.mean((1, 2, 3), keepdim=True).relu()
+    noise = torch.randn_like(captures) * (camera.noise_floor().mean() * growth).sqrt() * camera.exposure * binning
+    return camera.framing.to_capture(captures + noise - resize(bin_pixels(noise, binning), camera.framing.sensor))

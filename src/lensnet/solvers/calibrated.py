@@ -2,18 +2,17 @@
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor, nn
 
 from lensnet.optics.camera import Camera
-from lensnet.optics.fourier import from_cosine, to_cosine
 from lensnet.optics.operators import CameraOperator
 from lensnet.precomputed import Precomputed
-from lensnet.solvers.calculus import differences, divergence, dot
+from lensnet.settings import require_range
+from lensnet.solvers.calculus import roughness
+from lensnet.solvers.posterior import Beliefs, PosteriorDescent
 from lensnet.solvers.preconditioner import Preconditioner
 
-_EDGE = 0.02  # a step in light above which the penalty on it grows linearly
-_NEGATIVE_PENALTY = 100.0
+_EDGE = 0.02
 
 
 @dataclass(frozen=True)
@@ -22,13 +21,26 @@ class InverseSettings:
     flatness: float = 2.0  # weight of total variation
     iterations: int = 14
 
+    def __post_init__(self) -> None:
+        require_range(self, 0, 1000, "smoothness", "flatness", "iterations")
+
+
+@dataclass(frozen=True)
+class _Lit:
+    """The camera, for light that fades where the field shows no pictures."""
+
+    operator: CameraOperator
+    lit: Tensor
+
+    def __call__(self, light: Tensor) -> Tensor:
+        return self.operator(self.lit * light)
+
+    def adjoint(self, measurement: Tensor) -> Tensor:
+        return self.lit * self.operator.adjoint(measurement)
+
 
 class CalibratedInverse(nn.Module):
-    """Light `x = lit . z` that minimises `|A x - y|^2 / noise + smoothness |z - mean|^2 / power + flatness TV(z)`.
-
-    Negative light is penalised too. The method is preconditioned nonlinear conjugate gradients; each step's length
-    minimises a quadratic bound, so it costs one application of the camera and one of its adjoint.
-    """
+    """`PosteriorDescent` under the noise and the scenes' statistics that calibration measured."""
 
     def __init__(self, camera: Camera, settings: InverseSettings) -> None:
         super().__init__()
@@ -47,35 +59,16 @@ class CalibratedInverse(nn.Module):
 
     def prior_precision(self) -> Tensor:
         """Both priors as one inverse variance per cosine coefficient, where light changes gently."""
-        rows, columns = (2 - 2 * torch.cos(torch.pi * torch.arange(n) / n) for n in self.camera.field)
-        curvature = (rows[:, None] + columns) / (2 * _EDGE)
+        curvature = roughness(self.camera.field) / (2 * _EDGE)
         return self.settings.smoothness / self.camera.light_power + self.settings.flatness * curvature
 
     def solve(self, operator: CameraOperator, measurements: Tensor, iterations: int) -> tuple[Tensor, Tensor]:
         """The light, and the cosine coefficients of the measurements that it leaves unexplained."""
-        camera = self.camera
-        prior = self.settings.smoothness / camera.light_power
-        light = measurements.new_zeros(*measurements.shape[:2], *camera.field)
-        # Residuals, pulls and steps are kept as cosine coefficients, in which their weights are diagonal.
-        misfit, offset = to_cosine(measurements), to_cosine(camera.mean_light - light)
-        change, last_pull, last_progress = light, light, light.new_ones(())
+        camera, settings = self.camera, self.settings
+        beliefs = Beliefs(
+            camera.noise, settings.smoothness / camera.light_power, camera.mean_light, settings.flatness, _EDGE
+        )
+        descent = PosteriorDescent(_Lit(operator, camera.lit), measurements, beliefs, self.preconditioner)
         for _ in range(iterations):
-            down, across = differences(light)
-            stiffness = self.settings.flatness * ((down**2 + across**2).mean(1, keepdim=True) + _EDGE**2).rsqrt()
-            negative = _NEGATIVE_PENALTY * (light < 0)
-            pull = camera.lit * operator.adjoint(from_cosine(misfit / camera.noise))
-            pull = to_cosine(pull + divergence(stiffness * down, stiffness * across) - negative * light) + prior * offset
-
-            step = self.preconditioner(pull)
-            progress = dot(pull, step)
-            change = step + ((progress - dot(last_pull, step)) / last_progress).relu() * change
-            last_pull, last_progress = pull, progress.clamp(min=1e-20)
-
-            direction = from_cosine(change)
-            response = to_cosine(operator(camera.lit * direction))
-            down, across = differences(direction)
-            curvature = dot(response, response / camera.noise) + dot(change, prior * change)
-            curvature = curvature + dot(negative, direction**2) + dot(stiffness, down**2 + across**2)
-            length = dot(pull, change) / curvature.clamp(min=1e-20)
-            light, misfit, offset = light + length * direction, misfit - length * response, offset - length * change
-        return camera.lit * light, misfit
+            descent.step()
+        return camera.lit * descent.estimate, descent.misfit

@@ -2,21 +2,20 @@
 
 import copy
 import math
+import signal
+import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-import torch
-from accelerate import Accelerator
-from torch import Tensor, nn
+from torch import Tensor
 
-from lensnet.budget import Budget, Progress, Reporter
+from lensnet.budget import Budget, Progress, Reporter, silent
 from lensnet.errors import TrainingError
-from lensnet.training.loss import Loss
-from lensnet.training.optimizer import make_optimizers
-from lensnet.training.settings import TrainingSettings
-
-Batch = tuple[Tensor, Tensor]
+from lensnet.training.examples import Example
+from lensnet.training.learner import Learner
+from lensnet.training.optimizer import learning_rate
 
 _CHECKS = (0.05, 0.15, 0.3, 0.45, 0.6, 0.75, 0.9)  # when to validate, as fractions of the budget
 _MOST_FAILED_STEPS = 20
@@ -25,100 +24,109 @@ _MOST_FAILED_STEPS = 20
 @dataclass
 class History:
     steps: int = 0
+    done: float = 0.0  # of the budget
+    seconds: float = 0.0
     interrupted: bool = False
     curve: list[dict[str, float]] = field(default_factory=list)  # step, seconds, psnr, and loss since the last entry
+    recent_loss: float = 0.0  # summed since the curve's last entry
+    recent_steps: int = 0
+
+    @property
+    def best_psnr(self) -> float:
+        return max((point["psnr"] for point in self.curve), default=-math.inf)
 
 
-class _Restoring(nn.Module):
-    """A reconstructor's learned part as its `forward`, which is what Accelerate wraps."""
-
-    def __init__(self, network: nn.Module) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        return self.network.restore(inputs)  # type: ignore[operator]
+def _ignore(*values: object) -> None:
+    """For a caller that wants no checkpoints, or no log."""
 
 
-def rate_factor(step: int, done: float) -> float:
-    """Up over the first steps, then down in a straight line to 0 at the end of the budget."""
-    return min((step + 1) / 20, 1, 1.25 * (1 - done))
+class Run:
+    """One training, from its start or from a checkpoint. The first process validates and keeps the best weights."""
 
+    def __init__(self, learner: Learner, validate: Callable[[], float]) -> None:
+        self.learner, self.validate, self.history = learner, validate, History()
+        self.best: dict[str, Tensor] = copy.deepcopy(learner.network.state_dict())
 
-def fit(
-    network: nn.Module,
-    batches: Iterator[Batch],
-    validate: Callable[[], float],
-    loss: Loss,
-    settings: TrainingSettings,
-    budget: Budget,
-    *,
-    device: torch.device,
-    bfloat16: bool,
-    report: Reporter,
-) -> History:
-    """Train `network`, and leave in it the weights that `validate` scored highest. Ctrl-C ends training early."""
-    accelerator = Accelerator(device_placement=False)
-    restoring, *optimizers = accelerator.prepare(
-        _Restoring(network), *make_optimizers(network, settings.optimizer, settings.learning_rate)
-    )
-    history, start = History(), time.monotonic()
-    losses: list[float] = []
-    best_psnr, best_weights = -math.inf, copy.deepcopy(network.state_dict())
+    def fit(
+        self,
+        updates: Iterator[list[Example]],
+        budget: Budget,
+        report: Reporter = silent,
+        keep: Callable[["Run"], None] = _ignore,
+        log: Callable[[str, float, int], None] = _ignore,
+    ) -> None:
+        """Leaves the best weights in the network. `keep` is called now and then, and at Ctrl-C, which ends training."""
+        learner, history, team = self.learner, self.history, self.learner.team
+        start, first_done, earlier_seconds = time.monotonic(), history.done, history.seconds
+        if not history.curve:
+            self._check(log)
+        # The last check, and the caller's scoring, must also end by the deadline.
+        check_seconds = time.monotonic() - start
+        budget = replace(budget, deadline=budget.deadline - 4.5 * check_seconds)
+        checks = _CHECKS if 0.1 * (budget.deadline - start) >= len(_CHECKS) * check_seconds else (0.5,)
+        schedule, failures = budget.fractions(history.steps, history.done), 0
+        keep_at = start + learner.settings.checkpoint_seconds
+        with _deferred_interrupt() as interrupt:
+            while True:
+                done, interrupts = team.total(next(schedule, -1) if team.leads else 0, interrupt.is_set())
+                history.seconds = earlier_seconds + time.monotonic() - start
+                if done < 0:
+                    break
+                if team.leads and (interrupts or time.monotonic() >= keep_at):
+                    now = time.monotonic()
+                    keep(self)
+                    keep_at = now + learner.settings.checkpoint_seconds * max(1, time.monotonic() - now)
+                if interrupts:
+                    history.interrupted = True
+                    break
+                if any(history.done < moment <= done for moment in checks):
+                    self._check(log)
+                rate = learning_rate(learner.settings, history.steps, done)
+                loss = learner.update(next(updates), rate)
+                history.steps, history.done = history.steps + 1, done
+                failures = failures + 1 if math.isnan(loss) else 0
+                if failures > _MOST_FAILED_STEPS:
+                    raise TrainingError(
+                        "Training diverged: its gradients are NaN. Lower learning_rate, or use --precision float32."
+                    )
+                if not failures:
+                    history.recent_loss, history.recent_steps = history.recent_loss + loss, history.recent_steps + 1
+                    log("training/loss", loss, history.steps)
+                    log("training/learning_rate", rate, history.steps)
+                pace = (time.monotonic() - start) / (done - first_done) if done > first_done + 0.002 else None
+                status = f"step {history.steps}, best {history.best_psnr:.2f} dB"
+                report(Progress("Training", done, pace and pace * (1 - done), status))
+        if history.recent_steps:
+            self._check(log)
+        learner.network.load_state_dict(self.best)
+        learner.network.eval().zero_grad()
 
-    def check() -> None:
-        nonlocal best_psnr, best_weights
-        network.eval()
-        psnr = validate()
-        network.train()
+    def _check(self, log: Callable[[str, float, int], None]) -> None:
+        history, network = self.history, self.learner.network.eval()
+        psnr = self.validate() if self.learner.team.leads else math.nan
+        if psnr > history.best_psnr:
+            self.best = copy.deepcopy(network.state_dict())
         if math.isfinite(psnr):
-            point = {"step": history.steps, "seconds": time.monotonic() - start, "psnr": psnr}
-            history.curve.append(point | ({"loss": sum(losses) / len(losses)} if losses else {}))
-        losses.clear()
-        if psnr > best_psnr:
-            best_psnr, best_weights = psnr, copy.deepcopy(network.state_dict())
+            loss = {"loss": history.recent_loss / history.recent_steps} if history.recent_steps else {}
+            history.curve.append({"step": history.steps, "seconds": history.seconds, "psnr": psnr} | loss)
+            log("validation/psnr", psnr, history.steps)
+        history.recent_loss, history.recent_steps = 0.0, 0
 
-    check()
-    # The last check, and the caller's scoring, must also end by the deadline.
-    check_seconds = time.monotonic() - start
-    budget = replace(budget, deadline=budget.deadline - 3.5 * check_seconds)
-    affordable = 0.1 * (budget.deadline - start) >= len(_CHECKS) * check_seconds
-    checks, failures = list(_CHECKS) if affordable else [0.5], 0
+
+@contextmanager
+def _deferred_interrupt() -> Iterator[threading.Event]:
+    """A first Ctrl-C only sets the event, so that no update is left half made. A second one interrupts."""
+    event, usual = threading.Event(), signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread():
+        yield event
+        return
+
+    def defer(number: int, frame: object) -> None:
+        event.set()
+        signal.signal(signal.SIGINT, usual)
+
+    signal.signal(signal.SIGINT, defer)
     try:
-        for done in budget:
-            if checks and done >= checks[0]:
-                checks = [moment for moment in checks if moment > done]
-                check()
-            inputs, targets = next(batches)
-            with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
-                pictures = restoring(inputs)
-            value = loss(pictures, targets)
-            network.zero_grad()
-            accelerator.backward(value)
-            norm = _normalise_gradients(network)
-            failures = 0 if math.isfinite(norm) else failures + 1
-            if failures > _MOST_FAILED_STEPS:
-                raise TrainingError(
-                    "Training diverged: its gradients are NaN. Lower learning_rate, or use --precision float32."
-                )
-            if not failures:
-                for optimizer in optimizers:
-                    optimizer.param_groups[0]["lr"] = settings.learning_rate * rate_factor(history.steps, done)
-                    optimizer.step()
-                losses.append(value.item())
-            history.steps += 1
-            left = (time.monotonic() - start) * (1 - done) / done if done > 0.002 else None
-            report(Progress("Training", done, left, f"step {history.steps}, best {best_psnr:.2f} dB"))
-    except KeyboardInterrupt:
-        history.interrupted = True
-    if losses:
-        check()
-    network.load_state_dict(best_weights)
-    network.zero_grad()
-    network.eval()
-    return history
-
-
-def _normalise_gradients(network: nn.Module) -> float:
-    """Batches are small, so no single one may outweigh the others. Returns the norm that the gradient had."""
-    return float(nn.utils.clip_grad_norm_(network.parameters(), 0.005, foreach=True))
+        yield event
+    finally:
+        signal.signal(signal.SIGINT, usual)

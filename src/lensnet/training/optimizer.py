@@ -1,12 +1,16 @@
-"""Muon (Jordan et al. 2024) for convolutions, AdamW for the rest."""
+"""Muon (Jordan et al. 2024) for convolutions, AdamW for the rest, and their schedules."""
 
+import math
 from collections import defaultdict
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from lensnet.training.settings import TrainingSettings
+
 _MOMENTUM = 0.9
+_LAST_COSINE_RATE = 1e-6
 
 
 class Muon(torch.optim.Optimizer):
@@ -46,11 +50,17 @@ def _orthogonalise(matrices: Tensor) -> Tensor:
     return matrices
 
 
-def make_optimizers(network: nn.Module, kind: str, rate: float) -> list[torch.optim.Optimizer]:
-    convolutions = (layer for layer in network.modules() if isinstance(layer, nn.Conv2d))
-    matrices = [layer.weight for layer in convolutions if kind == "muon" and min(layer.weight.shape[:2]) >= 8]
-    rest = [
-        weight for weight in network.parameters() if weight.requires_grad and all(weight is not m for m in matrices)
-    ]
-    adam = torch.optim.AdamW(rest, rate, betas=(0.9, 0.99), weight_decay=0, fused=True)
-    return [adam, Muon(matrices, rate, weight_decay=0.02)] if matrices else [adam]  # type: ignore[arg-type]
+def make_optimizers(network: nn.Module, settings: TrainingSettings) -> list[torch.optim.Optimizer]:
+    trained, rate = [weight for weight in network.parameters() if weight.requires_grad], settings.learning_rate
+    convolutions = (layer.weight for layer in network.modules() if isinstance(layer, nn.Conv2d))
+    wide = {id(weight) for weight in convolutions if settings.optimizer == "muon" and min(weight.shape[:2]) >= 8}
+    matrices, rest = ([weight for weight in trained if (id(weight) in wide) == side] for side in (True, False))
+    kind = torch.optim.Adam if settings.optimizer == "adam" else torch.optim.AdamW
+    adam = kind(rest, rate, betas=(0.9, settings.beta2), weight_decay=settings.weight_decay, fused=True)
+    return [adam, Muon(matrices, rate, weight_decay=0.02)] if matrices else [adam]
+
+
+def learning_rate(settings: TrainingSettings, step: int, done: float) -> float:
+    if settings.schedule == "cosine":
+        return _LAST_COSINE_RATE + (settings.learning_rate - _LAST_COSINE_RATE) * math.cos(math.pi / 2 * done) ** 2
+    return settings.learning_rate * min((step + 1) / 20, 1, 1.25 * (1 - done))

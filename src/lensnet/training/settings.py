@@ -1,25 +1,86 @@
-"""What a configuration file can set about training."""
+"""What a configuration can set about training."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from pathlib import Path
+from typing import Any, Literal
 
 from lensnet.calibration.survey import MOST_PIXELS
-from lensnet.settings import require_range
+from lensnet.errors import SettingsError
+from lensnet.io.files import PathLike
+from lensnet.settings import read_toml, require_range
+
+Config = PathLike | Mapping[str, Any] | None
 
 
 @dataclass(frozen=True)
 class TrainingSettings:
-    batch_size: int = 1
-    optimizer: Literal["muon", "adamw"] = "muon"
+    batch_size: int = 1  # in each process
+    accumulation: int = 1  # batches to an update
+    epochs: int = 0  # the budget, where the command gives none
+    optimizer: Literal["muon", "adamw", "adam"] = "muon"
     learning_rate: float = 1e-3
+    beta2: float = 0.99
+    weight_decay: float = 0.0  # of AdamW
+    schedule: Literal["linear", "cosine"] = "linear"
+    gradient_clip: float = 0.005  # so low that no one small batch outweighs the others; 0 for none
     error: Literal["mse", "log-mse"] = "mse"
     ssim_weight: float = 0.2
-    lpips_weight: float = 0.2  # counts once a backbone is named
-    start: Literal["calibrated", "random"] = "calibrated"  # of the PSF, where none is given
+    lpips: Literal["none", "alex", "vgg"] = "none"
+    lpips_weight: float = 0.2
+    feature_weight: float = 0.0  # of the MSE between VGG16's features
+    adversarial_weight: float = 0.0
+    discriminator_width: int = 64
+    augment: bool = False  # flips and turns capture and scene together
+    start: Literal["calibrated", "random"] = "calibrated"  # of a learned PSF, where none is given
     most_pixels: int = MOST_PIXELS
+    checkpoint_seconds: float = 60.0
 
     def __post_init__(self) -> None:
-        require_range(self, 1, 4096, "batch_size")
+        require_range(self, 1, 4096, "batch_size", "accumulation", "discriminator_width")
         require_range(self, 1e-8, 1, "learning_rate")
-        require_range(self, 0, 1000, "ssim_weight", "lpips_weight")
+        require_range(self, 0, 0.9999, "beta2", "weight_decay")
+        require_range(self, 0, 1000, "ssim_weight", "lpips_weight", "feature_weight", "adversarial_weight")
+        require_range(self, 0, 1e6, "epochs", "gradient_clip", "checkpoint_seconds")
         require_range(self, 1024, 1e8, "most_pixels")
+
+
+_PAPER_RECIPE = {
+    "optimizer": "adamw",
+    "learning_rate": 2e-4,
+    "beta2": 0.999,
+    "weight_decay": 0.01,
+    "schedule": "cosine",
+    "gradient_clip": 0,
+    "lpips": "alex",
+    "augment": True,
+}
+_NAMED: dict[str, dict[str, Any]] = {
+    "paper": {
+        "method": "lensnet",
+        "batch_size": 16,
+        "epochs": 200,
+        "lensnet-fixed-psf": _PAPER_RECIPE,
+        **dict.fromkeys(("lensnet", "lensnet-three-down", "lensnet-no-recb"), _PAPER_RECIPE | {"start": "random"}),
+    }
+}
+
+
+def read_config(config: Config) -> tuple[dict[str, Any], str]:
+    """Keys for every method and tables for single ones, with any `base` filled in; and its name for messages."""
+    if config is None or isinstance(config, Mapping):
+        values, source = dict(config or {}), "The configuration"
+    elif str(config) in _NAMED:
+        values, source = {"base": str(config)}, str(config)
+    else:
+        values, source = read_toml(Path(config)), str(config)
+    name = values.pop("base", None)
+    if name is not None and name not in list(_NAMED):
+        raise SettingsError(f"{source} has the base {name!r}. Choose from: {', '.join(_NAMED)}.")
+    base = _NAMED.get(name, {})
+    own = {
+        method: {key: value for key, value in table.items() if key not in values} | values.get(method, {})
+        for method, table in base.items()
+        if isinstance(table, dict) and isinstance(values.get(method, {}), dict)
+    }
+    return base | values | own, source

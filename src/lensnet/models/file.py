@@ -1,6 +1,7 @@
 """One safetensors file with versioned JSON metadata. Reading one runs no code."""
 
 import json
+import math
 import zlib
 from pathlib import Path
 from typing import Any
@@ -14,14 +15,15 @@ from lensnet.errors import ModelFileError
 from lensnet.io.files import write_atomically
 
 FORMAT_VERSION = 1
+TRAINING_PREFIX = "training."  # of the tensors that only a checkpoint has
 
 
 def write_model_file(path: Path, description: dict[str, Any], tensors: dict[str, Tensor]) -> None:
     tensors = {
         name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()
     }
-    if broken := [name for name, tensor in tensors.items() if not tensor.isfinite().all()]:
-        raise ModelFileError(f"{path} was not written: {broken[0]} holds NaN or infinite values. Train again.")
+    if not _finite(tensors):
+        raise ModelFileError(f"{path} was not written: its weights hold NaN or infinite values. Train again.")
     text = json.dumps({"format": FORMAT_VERSION, **description}, allow_nan=False)
     write_atomically(path, safetensors.torch.save(tensors, {"lensnet": text, "crc32": _checksum(text, tensors)}))
 
@@ -41,9 +43,9 @@ def read_model_file(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
                     f"this one reads up to format {FORMAT_VERSION}. Upgrade lensnet."
                 )
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (safetensors.SafetensorError, OSError, ValueError, KeyError, TypeError) as error:
+    except (safetensors.SafetensorError, OSError, ValueError, KeyError, TypeError, RecursionError) as error:
         raise damaged(path) from error
-    if metadata.get("crc32") != _checksum(metadata["lensnet"], tensors):
+    if metadata.get("crc32") != _checksum(metadata["lensnet"], tensors) or not _finite(tensors):
         raise damaged(path)
     return description, tensors
 
@@ -52,6 +54,10 @@ def damaged(path: Path) -> ModelFileError:
     return ModelFileError(
         f"{path} is damaged or is not a lensnet model. Copy it again; for a .pth checkpoint, run lensnet import first."
     )
+
+
+def _finite(tensors: dict[str, Tensor]) -> bool:
+    return all(math.isfinite(tensor.sum(dtype=torch.float64)) for tensor in tensors.values())
 
 
 def _checksum(text: str, tensors: dict[str, Tensor]) -> str:

@@ -1,0 +1,38 @@
+"""Pairs with the splits, PSF and scoring region that their publishers give."""
+
+from dataclasses import dataclass, field
+
+from lensnet.data.pairs import Pair, Pairs, Stored, decoded
+from lensnet.errors import PairsError, SettingsError
+from lensnet.io.reading import Reader
+from lensnet.optics.fourier import Size
+from lensnet.optics.framing import Box
+
+SPLITS = ("train", "validation", "test", "all")
+
+
+@dataclass(frozen=True)
+class DataSet:
+    source: str
+    splits: dict[str, list[Pair]]  # of raw pixels; a set with no split has "all" alone
+    psf: Stored | None = None
+    region: tuple[Box, Size] | None = None
+    published: str = ""  # the data set's name in the paper's tables
+    scored: str = "test"  # the split that `evaluate` takes
+    reader: Reader = field(default_factory=Reader)
+
+    def pairs(self, split: str, limit: int | None = None) -> Pairs:
+        if split not in SPLITS:
+            raise SettingsError(f"There is no split called {split!r}. Choose from: {', '.join(SPLITS)}.")
+        if limit is not None and limit < 1:
+            raise SettingsError(f"--limit is {limit}. Give 1 or more.")
+        whole = split == "all" or "all" in self.splits
+        chosen = [pair for part in self.splits.values() for pair in part] if whole else self.splits.get(split, [])
+        if not chosen:
+            raise PairsError(f"{self.source} has no pairs in its {split} split. Add them, or pass --split all.")
+        validation = self.splits.get("validation", []) if split == "train" else []
+        raw = self.psf
+        psf = raw and Stored(raw.label, lambda: self.reader(raw.read(), raw.label))
+        return Pairs(
+            self.source, decoded(chosen[:limit], self.reader), psf, self.region, decoded(validation, self.reader)
+        )

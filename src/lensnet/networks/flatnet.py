@@ -1,0 +1,118 @@
+"""TikNet and FlatNet (Khan et al. 2020): a linear inverse, then a U-Net."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from lensnet.networks.blocks import require_halvings, use_channels_last
+from lensnet.networks.unet import Norm, UNet, pad_to_even
+from lensnet.optics.fourier import Size
+from lensnet.settings import require_range
+from lensnet.solvers.wiener import Wiener
+
+
+@dataclass(frozen=True)
+class TikNetSettings:
+    width: int = 128
+
+    def __post_init__(self) -> None:
+        require_range(self, 1, 512, "width")
+
+
+@dataclass(frozen=True)
+class FlatNetSettings(TikNetSettings):
+    separable: bool = False  # for FlatCam masks
+
+
+def _enhancer(channels: int, width: int, norm: Norm) -> nn.Module:
+    encoder, decoder = ([width * factor for factor in factors] for factors in ((1, 2, 4, 8, 8), (4, 2, 1, 1)))
+    unet = UNet(channels, encoder, decoder, resampling="learned", norm=norm)
+    enhancer = nn.Sequential(unet, nn.Conv2d(width, channels, 3, padding=1))
+    use_channels_last(enhancer)
+    return enhancer
+
+
+class _Filter(nn.Module):
+    """The Wiener filter of the padded and windowed capture."""
+
+    def __init__(self, size: Size, channels: int) -> None:
+        super().__init__()
+        self.wiener = Wiener(torch.ones(channels, *size))
+
+    def forward(self, captures: Tensor) -> Tensor:
+        return self.wiener(captures)
+
+    def start_from(self, psf: Tensor) -> None:
+        self.wiener.gains.copy_(Wiener(psf).gains)
+
+
+class _Separable(nn.Module):
+    """`LeakyReLU(L' Y R)`. L and R start as the Tikhonov inverses of the PSF's best separable approximation."""
+
+    def __init__(self, size: Size) -> None:
+        super().__init__()
+        self.left, self.right = (nn.Parameter(torch.zeros(length, length)) for length in size)
+
+    def forward(self, captures: Tensor) -> Tensor:
+        with torch.autocast(captures.device.type, enabled=False):
+            return F.leaky_relu(self.left.T @ captures @ self.right)
+
+    def start_from(self, psf: Tensor) -> None:
+        down, _, across = torch.linalg.svd(psf.mean(0), full_matrices=False)
+        for weights, profile in ((self.left, down[:, 0]), (self.right, across[0])):
+            length, profile = len(profile), profile / profile.sum()
+            offsets = torch.arange(length)[:, None] - torch.arange(length) + length // 2
+            blur = profile[offsets.clamp(0, length - 1)] * ((offsets >= 0) & (offsets < length))
+            ridge = 0.05 * profile.square().sum() * torch.eye(length)
+            weights.copy_(torch.linalg.solve(blur.T @ blur + ridge, blur.T).T)
+
+
+class _InverseThenUNet(nn.Module):
+    kernel: Tensor
+
+    def __init__(self, size: Size, channels: int, inverse: _Filter | _Separable) -> None:
+        super().__init__()
+        self.inverse = inverse
+        self.register_buffer("kernel", torch.zeros(channels, *size))
+
+    @torch.no_grad()
+    def start_from(self, psf: Tensor) -> None:
+        self.kernel.copy_(psf / psf.sum((1, 2), keepdim=True))
+        self.inverse.start_from(self.kernel)
+
+    def psf(self) -> Tensor:
+        return self.kernel
+
+
+class TikNet(_InverseThenUNet):
+    """A fixed Tikhonov inverse, then a U-Net."""
+
+    def __init__(self, size: Size, channels: int = 3, settings: TikNetSettings | None = None) -> None:
+        super().__init__(size, channels, _Filter(size, channels))
+        self.settings = settings = settings or TikNetSettings()
+        require_halvings(size, 4)
+        self.enhancer = _enhancer(channels, settings.width, nn.BatchNorm2d)
+
+    def forward(self, captures: Tensor) -> Tensor:
+        return self.enhancer(self.inverse(captures)).float().sigmoid()
+
+
+class FlatNet(_InverseThenUNet):
+    """A trainable inverse with a trainable gain, then a U-Net on 2x2 blocks of its result."""
+
+    def __init__(self, size: Size, channels: int = 3, settings: FlatNetSettings | None = None) -> None:
+        settings = settings or FlatNetSettings()
+        super().__init__(size, channels, _Separable(size) if settings.separable else _Filter(size, channels))
+        self.settings = settings
+        require_halvings(size, 4)
+        self.inverse.requires_grad_(True)
+        self.gain = nn.Parameter(torch.ones(channels, 1, 1))
+        self.enhancer = _enhancer(4 * channels, settings.width, lambda width: nn.GroupNorm(math.gcd(width, 8), width))
+
+    def forward(self, captures: Tensor) -> Tensor:
+        blocks = F.pixel_unshuffle(pad_to_even(self.gain * self.inverse(captures)), 2)
+        pictures = F.pixel_shuffle(self.enhancer(blocks).float(), 2).sigmoid()
+        return pictures[..., : captures.shape[2], : captures.shape[3]]

@@ -1,0 +1,71 @@
+"""A network with all that changes as it learns."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lensnet.networks.gan import Discriminator
+from lensnet.training.examples import Example
+from lensnet.training.loss import Loss, adversarial_losses
+from lensnet.training.optimizer import make_optimizers
+from lensnet.training.team import Team
+
+
+class Learner:
+    def __init__(self, network: Any, channels: int, loss: Loss, team: Team, bfloat16: bool) -> None:
+        self.network, self.loss, self.team, self.bfloat16 = network, loss.to(team.device), team, bfloat16
+        self.settings = settings = loss.settings
+        self.trained = nn.ModuleDict({"network": network})
+        self.discriminator = None
+        if settings.adversarial_weight:
+            self.discriminator = self.trained["discriminator"] = Discriminator(channels, settings.discriminator_width)
+        if team.size > 1 and team.device.type == "cuda":
+            nn.SyncBatchNorm.convert_sync_batchnorm(network)
+        self.trained.to(team.device)
+        self.optimizers = [one for part in self.trained.values() for one in make_optimizers(part, settings)]
+
+    def update(self, batches: list[Example], rate: float) -> float:
+        """The loss before it, or NaN if the gradient was not finite and nothing was changed."""
+        self.trained.train().zero_grad()
+        total = torch.zeros((), device=self.team.device)
+        for inputs, targets in batches:
+            critic_loss: Tensor | float = 0.0
+            with torch.autocast(self.team.device.type, torch.bfloat16, enabled=self.bfloat16):
+                pictures = self.network.restore(inputs).float()
+            value = self.loss(pictures, targets)
+            if self.discriminator is not None:
+                fooling, critic_loss = adversarial_losses(self.discriminator, pictures, targets)
+                value = value + self.settings.adversarial_weight * fooling
+            ((value + critic_loss) / len(batches)).backward()
+            total += value.detach() / len(batches)
+        self.team.average([total, *(weight.grad for weight in self.trained.parameters() if weight.grad is not None)])
+        limit = self.settings.gradient_clip or math.inf
+        norms = [nn.utils.clip_grad_norm_(part.parameters(), limit, foreach=True) for part in self.trained.values()]
+        if not math.isfinite(sum(norms) + total):
+            return math.nan
+        for optimizer in self.optimizers:
+            optimizer.param_groups[0]["lr"] = rate
+            optimizer.step()
+        return float(total)
+
+    def tensors(self) -> dict[str, Tensor]:
+        return self.trained.state_dict() | {
+            f"optimizer.{number}.{index}.{name}": tensor
+            for number, optimizer in enumerate(self.optimizers)
+            for index, state in optimizer.state_dict()["state"].items()
+            for name, tensor in state.items()
+        }
+
+    def restore(self, tensors: Mapping[str, Tensor]) -> None:
+        self.trained.load_state_dict({name: tensors[name] for name in self.trained.state_dict()})
+        for key, tensor in tensors.items():
+            if key.startswith("optimizer."):
+                _, number, index, name = key.split(".")
+                optimizer = self.optimizers[int(number)]
+                weight = optimizer.param_groups[0]["params"][int(index)]
+                # The fused optimiser takes its state to be laid out as the weight is.
+                alike = torch.empty_like(weight) if tensor.shape == weight.shape else weight.new_empty(tensor.shape)
+                optimizer.state[weight][name] = alike.copy_(tensor)
