@@ -20,6 +20,8 @@ class Precomputed(Generic[T]):
 
     def get(self, module: nn.Module, compute: Callable[[], T]) -> T:
         """`compute()`, reused between calls in evaluation mode that need no gradient."""
+        if torch.compiler.is_exporting() and self._state is not None:
+            return self._value
         if module.training or torch.is_grad_enabled():
             self._state = None  # fused optimisers change weights without raising their versions
             return compute()

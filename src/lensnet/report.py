@@ -1,6 +1,7 @@
 """One picture of what a model does: held-out pairs, its PSFs, and how it was fitted."""
 
 import io
+import warnings
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -34,13 +35,13 @@ def draw_report(model: Model, pairs: Pairs, path: Path, title: str = "pairs that
     grid = figure.add_gridspec(rows, _COLUMNS)
     for column, (pair, (picture, truth)) in enumerate(zip(pairs.items, reconstructed(model, pairs), strict=True)):
         capture = pair.capture.read()
-        _show(figure.add_subplot(grid[0, column]), capture / max(capture.max(), 1e-9), f"Capture {pair.name}")
-        _show(
+        show_image(figure.add_subplot(grid[0, column]), capture / max(capture.max(), 1e-9), f"Capture {pair.name}")
+        show_image(
             figure.add_subplot(grid[1, column]),
             to_array(picture[0]),
             f"Reconstruction, {float(psnr(picture, truth)):.1f} dB",
         )
-        _show(figure.add_subplot(grid[2, column]), to_array(truth[0]), "Scene")
+        show_image(figure.add_subplot(grid[2, column]), to_array(truth[0]), "Scene")
     if calibration is not None and shows_camera:
         _draw_camera(
             calibration.camera,
@@ -50,17 +51,24 @@ def draw_report(model: Model, pairs: Pairs, path: Path, title: str = "pairs that
     else:
         with suppress(SettingsError):  # not every network has one
             psf = model.psf()
-            _show(figure.add_subplot(grid[3, 0]), psf**0.6, "PSF")
+            show_image(figure.add_subplot(grid[3, 0]), psf**0.6, "PSF")
         if "training" in model.provenance:
             _draw_curve(figure.add_subplot(grid[3, 1:]), model.provenance["training"]["curve"])
+    save_figure(figure, path)
+
+
+def save_figure(figure: Figure, path: Path) -> None:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=100, pil_kwargs={"compress_level": 3})
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")  # names in other scripts
+        figure.savefig(buffer, format="png", dpi=100, pil_kwargs={"compress_level": 3})
     write_atomically(path, buffer.getvalue())
 
 
-def _show(axes: Axes, image: np.ndarray, title: str) -> None:
+def show_image(axes: Axes, image: np.ndarray, title: str) -> None:
     step = max(image.shape[1] // _WIDEST, 1)
-    axes.imshow(image[::step, ::step].clip(0, 1).squeeze(), cmap="gray", vmin=0, vmax=1)
+    extent = 0, image.shape[1], image.shape[0], 0
+    axes.imshow(image[::step, ::step].clip(0, 1).squeeze(), cmap="gray", vmin=0, vmax=1, extent=extent)
     axes.set_title(title, fontsize=10, parse_math=False)
     axes.set_axis_off()
 
@@ -81,10 +89,12 @@ def _draw_camera(camera: Camera, panels: list[Axes], model: Model) -> None:
     places = {"upper left": (0.3, 0.25), "centre": (0.5, 0.5), "lower right": (0.75, 0.75)}
     for axes, (name, place) in zip(panels, places.items(), strict=False):
         psf = camera.point_image(*place).relu()
-        _show(axes, to_array(psf / psf.max()) ** 0.6, f"PSF of a point at the {name}")
+        show_image(axes, to_array(psf / psf.max()) ** 0.6, f"PSF of a point at the {name}")
     seen = camera.lit * camera.falloff.relu()
-    _show(panels[3], to_array(seen / seen.max()), "Field of view and its falloff")
-    _show(panels[4], to_array(0.5 + 2 * (camera.flat / camera.flat.mean() - 1)), "Flat field (grey is the mean; ±25%)")
+    show_image(panels[3], to_array(seen / seen.max()), "Field of view and its falloff")
+    show_image(
+        panels[4], to_array(0.5 + 2 * (camera.flat / camera.flat.mean() - 1)), "Flat field (grey is the mean; ±25%)"
+    )
 
     tone, noise, errors = panels[5:]
     for knots, light, colour in zip(
@@ -94,7 +104,7 @@ def _draw_camera(camera: Camera, panels: list[Axes], model: Model) -> None:
     tone.set(xlabel="Scene value", ylabel="Light")
     tone.set_title("Tone curve", fontsize=10)
     spectrum = camera.noise[:1].log10()
-    _show(
+    show_image(
         noise,
         to_array((spectrum - spectrum.min()) / (spectrum.max() - spectrum.min() + 1e-6)) ** 0.5,
         "Noise by frequency (0 at top left)",

@@ -9,6 +9,7 @@ from lensnet.calibration.fit import fit_camera
 from lensnet.calibration.survey import survey_pairs
 from lensnet.calibration.verification import prediction_errors
 from lensnet.data.layouts import open_pairs
+from lensnet.data.pairs import Pairs
 from lensnet.devices import seeded
 from lensnet.io.files import PathLike, check_apart, check_writable
 from lensnet.io.reading import Reader
@@ -17,7 +18,7 @@ from lensnet.models.model import Model
 
 
 def calibrate(
-    pairs: PathLike,
+    pairs: PathLike | Pairs,
     output: PathLike | None = None,
     *,
     limit: int | None = None,

@@ -116,7 +116,7 @@ def train(
         if pairs is None:
             opened = _simulated_pairs(Path(stack.enter_context(tempfile.TemporaryDirectory())), job, limit)
         else:
-            opened = pairs if isinstance(pairs, Pairs) else open_pairs(pairs, limit, reader=reader)
+            opened = open_pairs(pairs, limit, reader=reader)
         plan = job.plan(opened)
         if resume and output and not unfinished and Path(output).exists():
             finished = load(output, device=str(team.device), precision=precision)
@@ -143,7 +143,9 @@ def choose_budget(
     for name, value in given.items():
         if not 0 < value < math.inf:
             raise SettingsError(f"--{name} is {value}. Give a number above 0.")
-    return given or ({"epochs": default_epochs} if default_epochs else {"minutes": DEFAULT_MINUTES})
+    if not given:
+        return {"epochs": default_epochs} if default_epochs else {"minutes": DEFAULT_MINUTES}
+    return given
 
 
 def _simulated_pairs(folder: Path, job: Job, limit: int | None) -> Pairs:

@@ -145,8 +145,8 @@ def _check_folders(stack: Stack) -> None:
 
     if len(stack.pairs) and sharpness(stack.captures) > 3 * sharpness(stack.scenes):
         raise PairsError(
-            f"{stack.pairs.source}: lensless/ holds sharp pictures and lensed/ holds blurs, so the folders are swapped. "
-            "Exchange their names."
+            f"{stack.pairs.source}: lensless/ holds sharp pictures and lensed/ holds blurs, "
+            "so the folders are swapped. Exchange their names."
         )
 
 

@@ -6,16 +6,18 @@ import platform
 import sys
 
 from lensnet.cli.commands import app
+from lensnet.cli.display import printable
 from lensnet.errors import LensnetError
 
 
 def main() -> None:
     _keep_freed_memory()
     os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")  # a file that it cannot decode gets our message
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     try:
         app(prog_name="lensnet")
     except LensnetError as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(printable(f"Error: {error}"))
 
 
 def _keep_freed_memory() -> None:

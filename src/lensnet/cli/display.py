@@ -1,18 +1,57 @@
 """What the commands print. Users' file names are never read as markup."""
 
+import os
+import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from typer import echo
+import typer
 
 from lensnet.budget import Progress, Reporter
+from lensnet.errors import LensnetWarning
 
 if TYPE_CHECKING:
     from lensnet.api.demo import Demo
     from lensnet.evaluation.scores import Score, Scores
-    from lensnet.model import Model
+    from lensnet.models.model import Model
+
+
+_MOST_NOTES = 12
+
+
+def say(text: object, err: bool = False) -> None:
+    """Only the first of several processes speaks."""
+    if os.environ.get("RANK", "0") == "0":
+        typer.echo(printable(text), err=err)
+
+
+def printable(text: object) -> str:
+    """File names may hold a terminal's control codes, and bytes that are no text."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "?", str(text))
+
+
+@contextmanager
+def printed_notes() -> Iterator[None]:
+    """Each of the library's warnings once, and no more than a screenful."""
+    seen: set[str] = set()
+    usual = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *place: Any) -> None:
+        if category is not LensnetWarning:
+            usual(message, category, *place)
+        elif str(message) not in seen:
+            seen.add(str(message))
+            if len(seen) <= _MOST_NOTES:
+                say(f"Note: {message}", err=True)
+
+    with warnings.catch_warnings(action="always", category=LensnetWarning):
+        warnings.showwarning = show  # type: ignore[assignment]
+        yield
+    if len(seen) > _MOST_NOTES:
+        say(f"Note: there were {len(seen) - _MOST_NOTES} more such notes.", err=True)
 
 
 @contextmanager
@@ -24,25 +63,26 @@ def progress_bar() -> Iterator[Reporter]:
     console = Console(stderr=True)
     columns = (
         bars.SpinnerColumn(),
-        "{task.description}",
+        bars.TextColumn("{task.description}", markup=False),
         bars.BarColumn(),
         bars.TaskProgressColumn(),
         "{task.fields[status]}",
     )
-    tenths_logged = 0
+    last_logged = "", 0
     with bars.Progress(
         *columns, console=console, transient=True, refresh_per_second=4, disable=not console.is_terminal
     ) as bar:
         task = bar.add_task("Starting", total=1, status="")
 
         def report(progress: Progress) -> None:
-            nonlocal tenths_logged
+            nonlocal last_logged
             left = progress.seconds_left
             status = progress.status + ("" if left is None else ", {}:{:02} left".format(*divmod(round(left), 60)))
             bar.update(task, description=progress.phase, completed=progress.done, status=status)
-            if not console.is_terminal and left is not None and int(10 * progress.done) > tenths_logged:
-                tenths_logged = int(10 * progress.done)
-                echo(f"{progress.phase} {progress.done:.0%}: {status}", err=True)
+            tenth = progress.phase, int(10 * progress.done)
+            if not console.is_terminal and left is not None and tenth != last_logged:
+                last_logged = tenth
+                say(f"{progress.phase} {progress.done:.0%}: {status}", err=True)
 
         yield report
 
@@ -62,11 +102,11 @@ def show_scores(scores: "Scores") -> None:
         for measure in ("PSNR", "SSIM", "LPIPS")[: len(cells(scores.frame))]:
             table.add_column(f"{part}\n{measure}", justify="right")
     for image in scores.images:
-        table.add_row(Text(image.name), *cells(image.frame), *cells(image.region))
+        table.add_row(Text(printable(image.name)), *cells(image.frame), *cells(image.region))
     table.add_section()
     table.add_row(f"Mean of {len(scores.images)}", *cells(scores.frame), *cells(scores.region), style="bold")
     Console().print(table)
-    echo(scores.protocol)
+    say(scores.protocol)
 
 
 def show_outcome(model: "Model", output: Path) -> None:
@@ -74,16 +114,17 @@ def show_outcome(model: "Model", output: Path) -> None:
 
     provenance = model.provenance
     for note in provenance["notes"]:
-        echo(f"Note: {note}")
-    work = f"{provenance['training_pairs']} pairs"
+        say(f"Note: {note}")
+    kind = "simulated pairs" if provenance["simulated"] else "pairs"
+    work = f"{provenance['training_pairs']} {kind}"
     if training := provenance.get("training"):
-        work += f", {training['steps']} steps" + (" (interrupted)" if training["interrupted"] else "")
-    echo(f"{model.method}: {work}, {provenance['seconds']:.0f} s.")
+        work += f", {training['steps']} steps" + (" (interrupted; --resume goes on)" if training["interrupted"] else "")
+    say(f"{model.method}: {work}, {provenance['seconds']:.0f} s.")
     for part, name in (("frame", "whole frame"), ("region", "picture region")):
         score = provenance["validation"][part]
         held_out = len(provenance["validation_pairs"])
-        echo(f"{held_out} held-out pairs, {name}: {score['psnr']:.2f} dB, SSIM {score['ssim']:.3f}")
-    echo(f"Wrote {output} and {report_path(output)}")
+        say(f"{held_out} held-out {kind}, {name}: {score['psnr']:.2f} dB, SSIM {score['ssim']:.3f}")
+    say(f"Wrote {output} and {report_path(output)}")
 
 
 def show_demo(demo: "Demo") -> None:
@@ -91,24 +132,22 @@ def show_demo(demo: "Demo") -> None:
         ("Wiener filter, given the true PSF", demo.wiener_scores),
         ("lensnet-lite, given only pairs", demo.scores),
     ):
-        echo(f"{name}: {scores.frame.psnr:.1f} dB, SSIM {scores.frame.ssim:.2f}")
-    echo(f"Wrote {demo.model}. Look at {demo.picture}")
+        say(f"{name}: {scores.frame.psnr:.1f} dB, SSIM {scores.frame.ssim:.2f}")
+    say(f"Wrote {demo.model}. Look at {demo.picture}")
 
 
 def show_description(description: dict[str, Any], indent: str = "") -> None:
     for key, value in description.items():
         label = f"{indent}{key.replace('_', ' ')}:"
         if isinstance(value, dict):
-            echo(label)
+            say(label)
             show_description(value, indent + "  ")
         elif isinstance(value, list) and value and isinstance(value[0], dict):
-            echo(label)
+            say(label)
             for row in value:
-                echo(
-                    f"{indent}  " + ", ".join(f"{name.replace('_', ' ')} {_plain(cell)}" for name, cell in row.items())
-                )
+                say(f"{indent}  " + ", ".join(f"{name.replace('_', ' ')} {_plain(cell)}" for name, cell in row.items()))
         elif value is not None and value != []:
-            echo(f"{label} {_plain(value)}")
+            say(f"{label} {_plain(value)}")
 
 
 def _plain(value: Any) -> str:

@@ -39,8 +39,9 @@ def open_data_set(source: PathLike, reader: Reader | None = None) -> DataSet:
     return replace(found, source=os.fspath(source), reader=reader)
 
 
-def open_pairs(source: PathLike, limit: int | None = None, split: str = "train", reader: Reader | None = None) -> Pairs:
-    return open_data_set(source, reader).pairs(split, limit)
+def open_pairs(source: PathLike | Pairs, limit: int | None = None, reader: Reader | None = None) -> Pairs:
+    """The pairs to learn from."""
+    return source if isinstance(source, Pairs) else open_data_set(source, reader).pairs("train", limit)
 
 
 def _open_plain(folder: Path, key: str) -> DataSet | None:

@@ -32,9 +32,8 @@ def open_mwdns(path: Path) -> DataSet | None:
     elif archives:
         if path.is_file() and "train" in archives:
             scored = "train"
-            archives |= {
-                "test": file for file in list_images(folder) if file.name == path.name.replace("train", "test")
-            }
+            if (sibling := path.with_name(path.name[: -len("train.npz")] + "test.npz")).is_file():
+                archives["test"] = sibling
         splits = {split: _unpack(file, f"{split}-" * (split == "train")) for split, file in archives.items()}
     elif path.is_file() and path.suffix.lower() == ".npz":
         splits = {"all": _unpack(path)}

@@ -1,5 +1,6 @@
 """A lazy, indexed set of captures and scenes."""
 
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
@@ -51,6 +52,11 @@ class Pairs:
 
     def __len__(self) -> int:
         return len(self.items)
+
+    @property
+    def signature(self) -> str:
+        """Tells one set from another, wherever it has been moved."""
+        return f"{len(self)} (names {zlib.crc32(ascii([pair.name for pair in self.items]).encode()):08x})"
 
     def read(self) -> Iterator[tuple[Image, Image]]:
         return prefetch(Pair.read, self.items)

@@ -49,7 +49,7 @@ def read_dng(path: Path) -> Image:
         raw.open_buffer(file)
         check_shape((raw.sizes.raw_height, raw.sizes.raw_width), str(path))
         raw.unpack()
-        counts, black = raw.raw_image_visible.astype(np.float32), np.float32(raw.black_level_per_channel)
+        counts, black = raw.raw_image_visible.astype(np.float32), np.array(raw.black_level_per_channel, np.float32)
         if counts.ndim == 3:  # already demosaiced
             return np.ascontiguousarray((counts - black)[..., :3] / (raw.white_level - black[:3]))
         if raw.num_colors == 1:

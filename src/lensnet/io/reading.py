@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from lensnet.errors import ImageError, LensnetError, SettingsError, list_some
-from lensnet.io.containers import OPENERS, Entries
+from lensnet.io.containers import OPENERS, Entries, Entry
 from lensnet.io.files import PathLike
 from lensnet.io.mosaic import PATTERNS, demosaic, possible_patterns, read_dng
 from lensnet.io.pixels import PIXEL_LIMIT, Image, as_image, check_shape, full_scale
@@ -122,16 +122,9 @@ def _choose(entries: Entries, key: str, insist: bool, file: Path) -> np.ndarray:
     pictures = [name for name, entry in entries.items() if sum(length > 4 for length in entry.shape) >= 2]
     only = next(iter(pictures or entries)) if len(pictures or entries) == 1 else None
     stack, _, number = key.rpartition("/")
-    if key not in entries and number.isdecimal() and (entry := entries.get(stack or only or "")):
-        if sum(length > 4 for length in entry.shape) > 2 or len(entry.shape) > 3 or (insist and len(entry.shape) == 3):
-            if int(number) >= entry.shape[0]:
-                raise ImageError(f"{file} has a stack of {entry.shape[0]}. Give a number below that.")
-            check_shape(entry.shape[1:], str(file))
-            if entry.read_part:
-                return np.array(entry.read_part(int(number)))
-            if math.prod(entry.shape) > 4 * PIXEL_LIMIT:
-                raise ImageError(f"{file} has a stack too large to unpack. Save it as .npy or HDF5.")
-            return entry.read()[int(number)]
+    entry = entries.get(stack or only or "") if key not in entries and number.isdecimal() else None
+    if entry and (len(entry.shape) > 3 or (len(entry.shape) == 3 and (insist or min(entry.shape) > 4))):
+        return _from_stack(entry, int(number), file)
     name = key if key in entries else None if insist else only
     if name is None:
         if not entries:
@@ -140,3 +133,14 @@ def _choose(entries: Entries, key: str, insist: bool, file: Path) -> np.ndarray:
         raise ImageError(f"{file} holds {listed}. Choose one with --key NAME, or as {file.name}:NAME.")
     check_shape(entries[name].shape, str(file))
     return entries[name].read()
+
+
+def _from_stack(entry: Entry, number: int, file: Path) -> np.ndarray:
+    if number >= entry.shape[0]:
+        raise ImageError(f"{file} has a stack of {entry.shape[0]}. Give a number below that.")
+    check_shape(entry.shape[1:], str(file))
+    if entry.read_part:
+        return np.array(entry.read_part(number))
+    if math.prod(entry.shape) > 4 * PIXEL_LIMIT:
+        raise ImageError(f"{file} has a stack too large to unpack. Save it as .npy or HDF5.")
+    return entry.read()[number]

@@ -30,7 +30,7 @@ class Features(nn.Module):
             raise SettingsError(f"There is no LPIPS backbone called {backbone!r}. Choose alex or vgg.")
         weights = _alexnet_weights() if backbone == "alex" else _vgg_weights()
         layers, taps = _feature_layers(backbone)
-        self.layers, self.taps = layers[: taps[depth - 1] + 1], taps[:depth]
+        self.layers, self.taps = nn.Sequential(*layers[: taps[depth - 1] + 1]), taps[:depth]
         self.layers.load_state_dict({name: weights[f"features.{name}"] for name in self.layers.state_dict()})
         self.register_buffer("shift", torch.tensor([-0.030, -0.088, -0.188])[:, None, None])
         self.register_buffer("scale", torch.tensor([0.458, 0.448, 0.450])[:, None, None])
@@ -63,7 +63,7 @@ class Lpips(nn.Module):
         return torch.stack([((a - b).square() * weight).sum(1).mean((1, 2)) for a, b, weight in layers]).sum(0)
 
 
-def _feature_layers(backbone: str) -> tuple[nn.Sequential, list[int]]:
+def _feature_layers(backbone: str) -> tuple[list[nn.Module], list[int]]:
     """The layers under torchvision's numbers, and the five ReLUs among them that LPIPS reads."""
     layers: list[nn.Module] = []
     taps = []
@@ -81,7 +81,7 @@ def _feature_layers(backbone: str) -> tuple[nn.Sequential, list[int]]:
                 layers += [nn.Conv2d(inputs, width, 3, padding=1), nn.ReLU()]
                 inputs = width
             taps.append(len(layers) - 1)
-    return nn.Sequential(*layers), taps
+    return layers, taps
 
 
 def _linear_weights(backbone: str) -> list[Tensor]:

@@ -1,7 +1,7 @@
 """A reconstructor with all that it needs to go from a raw capture to a picture."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ from lensnet.models.fingerprint import AXES, reversed_axes
 from lensnet.models.methods import STORED
 from lensnet.models.presentation import Presentation
 from lensnet.optics.fourier import Size
-from lensnet.optics.framing import Framing
+from lensnet.optics.framing import Box, Framing, scale_box
 from lensnet.optics.resampling import bin_pixels, is_multiple, match_channels, resize, shrink, to_array, to_tensor
 from lensnet.solvers.calibrated import CalibratedInverse
 
@@ -100,6 +100,15 @@ class Model:
                 del memory["gain"]
         picture = match_channels(picture, min(capture.shape[2], len(picture)))
         return to_array(self.presentation.apply(picture, self.framing.region))
+
+    def iterate(self, capture: Image, name: str) -> Iterator[tuple[float, Callable[[], Image]]]:
+        """As the work goes on, the share that is done and a function that gives the picture so far."""
+        picture = self.reconstruct(capture, name)
+        yield 1.0, lambda: picture
+
+    def field_of_view(self, size: Size) -> Box:
+        """In a picture of `size`."""
+        return scale_box(self.framing.region, self.framing.scene_size, size)
 
     @property
     def calibration(self) -> CalibratedInverse | None:

@@ -12,7 +12,8 @@ from lensnet.budget import Progress, Reporter, silent
 from lensnet.errors import note
 from lensnet.io.pixels import Image
 from lensnet.models.model import Model
-from lensnet.optics.fourier import size_of
+from lensnet.optics.fourier import Size, size_of
+from lensnet.optics.framing import Box
 from lensnet.optics.point_source import field_of_view
 from lensnet.optics.resampling import to_array, to_tensor
 from lensnet.solvers.deconvolver import Deconvolver
@@ -23,6 +24,9 @@ _EXPOSURE_PACE = 0.05  # of the way to its own white point that each frame of a 
 @dataclass(eq=False)
 class PsfModel(Model):
     module: Deconvolver = field(repr=False)
+
+    def field_of_view(self, size: Size) -> Box:
+        return field_of_view(self.module.point_source, size)
 
     def reconstruct(
         self, capture: Image, name: str, progress: Reporter = silent, memory: dict[str, Any] | None = None
@@ -35,7 +39,6 @@ class PsfModel(Model):
     def iterate(
         self, capture: Image, name: str, memory: dict[str, Any] | None = None
     ) -> Iterator[tuple[float, Callable[[], Image]]]:
-        """Every few steps, the share that is done and a function that gives the picture so far."""
         memory = {} if memory is None else memory
         tensor = to_tensor(capture)[None].to(self.device)
         self._require_frame(size_of(tensor), name, "the PSF is")
@@ -55,7 +58,7 @@ class PsfModel(Model):
             if white is not None and own > 4 * white:
                 exposed, _ = self.module.picture(light, size, size_of(tensor))
             memory["white"] = own if white is None or own > 4 * white else white.lerp(own, _EXPOSURE_PACE)
-            box = field_of_view(self.module.point_source, size_of(tensor)) if self.presentation.crop else None
+            box = self.field_of_view(size_of(tensor)) if self.presentation.crop else None
             return to_array(self.presentation.apply(exposed[0], box))
 
         for done, light in self.module.steps(tensor, size, memory.get("light")):

@@ -10,6 +10,7 @@ from lensnet.io.reading import Reader, Source, is_image
 from lensnet.models.loading import load
 from lensnet.models.methods import look_up
 from lensnet.models.model import Model
+from lensnet.models.presentation import Presentation
 from lensnet.models.psf_model import PsfModel
 from lensnet.optics.fourier import size_of
 from lensnet.optics.framed import Framed, common_frame
@@ -30,7 +31,8 @@ def open_psf(psf: Psf, reader: Reader) -> Tensor | Model:
             return model.module.point_source.cpu()
         if model.calibration is None:
             raise ModelFileError(f"{psf} holds no calibrated camera. Give it as --model, or run lensnet calibrate.")
-        return replace(model, method="calibrated", module=model.calibration, provenance={}, bfloat16=False)
+        plain = {"provenance": {}, "presentation": Presentation(), "bfloat16": False}
+        return replace(model, method="calibrated", module=model.calibration, **plain)  # type: ignore[arg-type]
     image = to_tensor(reader(psf, "The PSF"))
     name = str(psf) if isinstance(psf, str | os.PathLike) else "The PSF"
     if min(size_of(image)) < 8:

@@ -129,7 +129,7 @@ class LensNetLite(nn.Module):
         reduced = torch.is_autocast_enabled(device)
         with torch.autocast(device, enabled=False):  # only the refiners can do with less than float32
             operator, back_projection, gains, context = self._constants.get(self, self._compute_constants)
-            context = context.expand(len(measurements), -1, -1, -1)
+            context = context.expand(measurements.shape[0], -1, -1, -1)
             with torch.no_grad():
                 light, misfit = self.inverse.solve(operator, measurements, self.settings.solver_iterations)
             memory: list[Tensor] = []

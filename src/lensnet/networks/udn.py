@@ -56,8 +56,8 @@ class Udn(nn.Module):
             return torch.cat(parts, dim=1).contiguous(memory_format=torch.channels_last)
 
         measured = captures.flatten(0, 1)[:, None]
-        dual = measured.new_zeros(len(measured), self.settings.width, *sensor)
-        primal = measured.new_zeros(len(measured), self.settings.width, *self.canvas)
+        dual = measured.new_zeros(measured.shape[0], self.settings.width, *sensor)
+        primal = measured.new_zeros(measured.shape[0], self.settings.width, *self.canvas)
         for dual_update, primal_update in zip(self.duals, self.primals, strict=True):
             dual = dual + dual_update(stack(convolve(primal, forward, sensor), dual, measured))
             primal = primal + primal_update(stack(convolve(dual, backward, self.canvas), primal))

@@ -65,7 +65,7 @@ def noise_floor(spectra: Tensor) -> Tensor:
 
 
 def holds_fine_detail(capture: Tensor) -> bool:
-    """Whether binning a 1 x C x H x W capture by two could lose detail: not if even the octave below is nearly all noise."""
+    """Whether binning a 1 x C x H x W capture by two could lose detail: not if the octave below is noise too."""
     size = size_of(capture)
     if math.prod(size) < 4 * _SMALLEST_BINNED:
         return True

@@ -103,7 +103,7 @@ class Deconvolver(nn.Module):
         return self.__dict__ | {"_prepared": {}}
 
     def forward(self, captures: Tensor) -> Tensor:
-        sizes = {self.working_size(capture) for capture in captures.split(1)}
+        sizes = {self.working_size(one) for one in (captures.split(1) if self.method == "auto" else [captures])}
         if len(sizes) > 1:
             return torch.cat([self(capture) for capture in captures.split(1)])
         size = sizes.pop()

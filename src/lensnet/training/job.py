@@ -3,7 +3,6 @@
 import copy
 import math
 import time
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
@@ -65,12 +64,11 @@ class Job:
         """All that a resumed run must share with its first part."""
         settings = asdict(self.loss.settings) | asdict(self.network_settings)
         del settings["checkpoint_seconds"], settings["epochs"]
-        names = zlib.crc32(ascii([pair.name for pair in pairs.items]).encode())
         return {
             "method": self.method,
             "budget": self.budget,
             "seed": self.seed,
-            "pairs": f"{len(pairs)} (names {names:08x})",
+            "pairs": pairs.signature,
             "photos": len(self.photos),
             "processes": self.team.size,
         } | settings

@@ -1,0 +1,1 @@
+"""Methods side by side: their rows, the tables and the figures."""

@@ -1,0 +1,81 @@
+"""A model as an ONNX graph. Fourier transforms become matrix products; see `optics.matrix_spectrum`."""
+
+import copy
+import logging
+import warnings
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from lensnet.devices import seeded
+from lensnet.errors import OutputError, SettingsError, import_extra
+from lensnet.io.files import replacing
+from lensnet.metrics.fidelity import psnr
+from lensnet.models.model import Model
+from lensnet.optics.point_source import psf_convolution
+from lensnet.optics.resampling import match_channels, to_tensor
+from lensnet.simulation.captures import simulate_captures
+from lensnet.simulation.scenes import procedural_scene
+from lensnet.solvers.deconvolver import SOLVERS
+
+LEAST_AGREEMENT = 60.0  # dB
+
+
+class _Whole(nn.Module):
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.module, self.presentation = copy.deepcopy(model.module).cpu(), model.presentation
+        self.view = model.field_of_view(model.framing.scene_size)
+
+    def forward(self, captures: Tensor) -> Tensor:
+        return self.presentation.apply(self.module(captures).clamp(0, 1), self.view)
+
+
+@torch.no_grad()
+def write_onnx(model: Model, path: Path, channels: int) -> float:
+    """Returns how closely, in dB, ONNX Runtime follows PyTorch. A file that does not is not kept."""
+    if model.method in SOLVERS and model.method != "wiener":
+        raise SettingsError(
+            f"{model.method} decides from each capture when to stop, so it cannot be exported. "
+            "Export the PSF for its Wiener filter, or a model from calibrate or train."
+        )
+    runtime = import_extra("onnxruntime", "export", "Exporting")
+    import_extra("onnxscript", "export", "Exporting")
+    whole, captures = _Whole(model).eval(), _sample_captures(model, channels)
+    expected = whole(captures)  # this also computes all that does not depend on the capture
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            whole,
+            (captures[:2],),
+            input_names=["captures"],
+            output_names=["pictures"],
+            dynamic_shapes=({0: torch.export.Dim("N")},),
+            verbose=False,
+        )
+    with replacing(path) as partial:
+        program.save(partial, external_data=False)  # type: ignore[union-attr]
+        session = runtime.InferenceSession(partial, providers=["CPUExecutionProvider"])
+        parts = [session.run(None, {"captures": part.numpy()})[0] for part in captures.split([1, 2])]
+        agreement = float(psnr(torch.cat([torch.from_numpy(part) for part in parts]), expected).min())
+        if not agreement >= LEAST_AGREEMENT:
+            raise OutputError(
+                f"{path} was not kept: ONNX Runtime agrees with PyTorch to {agreement:.0f} dB, "
+                f"under {LEAST_AGREEMENT:.0f}. Train this model for longer, or export another method."
+            )
+    return agreement
+
+
+def _sample_captures(model: Model, channels: int) -> Tensor:
+    """Like real ones. Noise would saturate the picture, and any two programs would agree."""
+    size = model.framing.capture_size
+    with seeded(0):
+        scenes = torch.stack([procedural_scene(size, channels) for _ in range(3)])
+        camera = model.calibration and model.calibration.camera
+        if camera:
+            return simulate_captures(copy.deepcopy(camera).cpu(), scenes).contiguous()
+    if model.module.psf() is not None:  # type: ignore[operator]
+        psf = match_channels(to_tensor(model.psf()), channels)
+        scenes = psf_convolution(psf / psf.sum((1, 2), keepdim=True).clamp(min=1e-9))(scenes) if psf.any() else scenes
+    return (scenes * (model.habits.exposure.levels[1] / scenes.mean() if model.habits else 1)).contiguous()

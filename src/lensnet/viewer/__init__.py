@@ -1,0 +1,1 @@
+"""A local page for trying methods and settings."""
