@@ -9,10 +9,11 @@ from pathlib import Path
 
 import lensnet
 from lensnet.devices import seeded
-from lensnet.io.images import write_image
+from lensnet.io.writing import write_image
 from lensnet.optics.resampling import to_array
-from lensnet.simulation.captures import write_pairs
+from lensnet.simulation.captures import Sensor
 from lensnet.simulation.masks import diffuser_psf
+from lensnet.simulation.pairs import ideal_camera, write_pairs
 from lensnet.simulation.scenes import procedural_scene
 
 SIZE = (32, 32)
@@ -25,7 +26,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary, seeded(0):
         folder, psf = Path(temporary), diffuser_psf(SIZE)
         for split, count in (("train", 1000), ("test", 50)):
-            write_pairs(folder / split, ((str(n), procedural_scene(SIZE)) for n in range(count)), psf, noise=0.002)
+            write_pairs(
+                folder / split, ((str(n), procedural_scene(SIZE)) for n in range(count)), ideal_camera(psf, Sensor())
+            )
         write_image(folder / "psf.npy", to_array(psf))
         print("Wiener, true PSF:", lensnet.evaluate(folder / "test", psf=folder / "psf.npy", method="wiener").frame)
         for start in ("random", "calibrated"):

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from lensnet.data.pairs import Pairs
+from lensnet.data.layouts import open_pairs
 from lensnet.devices import seeded
-from lensnet.io.images import write_image
+from lensnet.io.writing import write_image
 from lensnet.optics.resampling import to_array
-from lensnet.simulation.captures import write_pairs
+from lensnet.simulation.captures import Sensor
 from lensnet.simulation.masks import diffuser_psf
+from lensnet.simulation.pairs import ideal_camera, write_pairs
 from lensnet.simulation.scenes import procedural_scene
 
 SIZE = (41, 55)
@@ -18,14 +19,16 @@ def simulate(folder, size, pairs, channels=3, noise=0.002, seed=0):
         psf = diffuser_psf(size)
         for split, count in (("train", pairs), ("test", 6)):
             write_pairs(
-                folder / split, ((f"im{n}", procedural_scene(size, channels)) for n in range(count)), psf, noise
+                folder / split,
+                ((f"im{n}", procedural_scene(size, channels)) for n in range(count)),
+                ideal_camera(psf, Sensor(noise)),
             )
     write_image(folder / "psf.png", to_array(psf / psf.max()), deep=True)
     return folder
 
 
 def read_all(folder, limit=None):
-    captures, scenes = zip(*Pairs.open(folder, limit).read(), strict=True)
+    captures, scenes = zip(*open_pairs(folder, limit).read(), strict=True)
     return list(captures), list(scenes)
 
 

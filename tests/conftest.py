@@ -5,6 +5,7 @@ import pytest
 from cameras import SIZE, simulate
 
 import lensnet
+from lensnet.cli.commands import app
 
 
 @pytest.fixture(scope="session")
@@ -14,6 +15,22 @@ def shared():
     if not folder or not Path(folder).is_dir():
         pytest.skip("needs real data: set LENSNET_SHARED to the folder that holds data/ and reference/")
     return Path(folder)
+
+
+@pytest.fixture
+def run(capsys):
+    """Runs a command in this process, and returns what it printed."""
+
+    def invoke(*arguments):
+        app([str(argument) for argument in arguments], standalone_mode=False)
+        return "".join(capsys.readouterr())
+
+    return invoke
+
+
+@pytest.fixture(scope="session")
+def real_camera(shared):
+    return lensnet.calibrate(shared / "data/diffusercam/train", limit=60)
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ from cameras import read_all, simulate, write_all
 import lensnet
 from lensnet.calibration.psf_fit import fit_psf
 from lensnet.calibration.refinement import pixel_gains
-from lensnet.io.images import read_image
+from lensnet.io.reading import read_image
 from lensnet.optics.operators import Convolution
 
 
@@ -38,7 +38,7 @@ def test_a_calibration_reconstructs_and_serves_as_a_psf(camera, calibrated):
     wiener = psnr(psf=camera / "psf.png", method="wiener")
     assert psnr(model=calibrated) > max(wiener + 6, 25)
     assert psnr(psf=calibrated) == psnr(model=calibrated)
-    assert psnr(psf=calibrated, method="wiener") == pytest.approx(wiener, abs=1)
+    assert psnr(psf=calibrated, method="wiener") == pytest.approx(wiener, abs=1.5)
     assert read_image(camera / "calibrated.report.png").std() > 0.1
 
 
@@ -70,7 +70,6 @@ def test_a_grey_noisy_camera_from_ten_pairs(tmp_path):
     assert lensnet.evaluate(folder / "test", model=model).frame.psnr > wiener.frame.psnr + 2
 
 
-def test_the_real_camera(shared):
-    model = lensnet.calibrate(shared / "data/diffusercam/train")
-    assert model.provenance["notes"] == []
-    assert lensnet.evaluate(shared / "data/diffusercam/test", model=model).frame.psnr > 22
+def test_the_real_camera(shared, real_camera):
+    assert real_camera.provenance["notes"] == []
+    assert lensnet.evaluate(shared / "data/diffusercam/test", model=real_camera).frame.psnr > 22

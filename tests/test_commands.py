@@ -7,18 +7,8 @@ import numpy as np
 import pytest
 
 import lensnet
-from lensnet.cli.commands import app
 from lensnet.errors import ImageError, OutputError
-from lensnet.io.images import read_image
-
-
-@pytest.fixture
-def run(capsys):
-    def invoke(*arguments):
-        app([str(argument) for argument in arguments], standalone_mode=False)
-        return capsys.readouterr().out
-
-    return invoke
+from lensnet.io.reading import read_image
 
 
 def test_train_reconstruct_evaluate_and_info(run, camera, calibrated, tmp_path):
@@ -83,7 +73,7 @@ def test_help_does_not_wait_for_pytorch():
 
 
 def test_the_demo_beats_the_wiener_filter_on_photographs(tmp_path):
-    result = lensnet.demo(tmp_path, minutes=0.5)
+    result = lensnet.demo(tmp_path, minutes=0.3)
     assert [image.name for image in result.scores.images] == ["astronaut", "chelsea", "coffee", "rocket"]
     assert result.scores.frame.psnr > result.wiener_scores.frame.psnr + 1
     assert read_image(result.picture).std() > 0.1

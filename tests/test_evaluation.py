@@ -9,11 +9,12 @@ from torchmetrics.functional.image import structural_similarity_index_measure
 import lensnet
 from lensnet.calibration.field_of_view import picture_region
 from lensnet.errors import PairsError, SettingsError, WeightsError
-from lensnet.io.images import read_image
+from lensnet.io.reading import read_image
 from lensnet.metrics import lpips
 from lensnet.metrics.fidelity import ssim
 from lensnet.optics.resampling import to_tensor
 from lensnet.training.loss import Loss
+from lensnet.training.settings import TrainingSettings
 
 
 @pytest.mark.parametrize("shape", [(2, 3, 31, 40), (1, 1, 12, 7)])
@@ -43,6 +44,11 @@ def test_scores_are_per_image_then_averaged_for_frame_and_region(screen, tmp_pat
     assert written["region"]["psnr"] == pytest.approx(30, abs=1e-3)
     assert written["protocol"]["lpips"] is None
     assert [image["name"] for image in written["images"]] == ["im0", "im1"]
+
+
+def test_a_fitted_gain_forgives_only_the_level(screen):
+    scores = lensnet.evaluate(screen[0], predictions=screen[1], fit_gain=True)
+    assert scores.region.psnr > 90 and "gain" in scores.protocol.scaling
 
 
 def test_missing_predictions_and_impossible_regions_are_refused(screen):
@@ -76,13 +82,13 @@ def test_alexnet_lpips_is_the_third_term_of_the_loss(tmp_path, monkeypatch):
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
     distance = lpips.Lpips("alex")
     pictures, truths = torch.rand(1, 3, 48, 48, requires_grad=True), torch.rand(1, 3, 48, 48)
-    assert distance.taps == [1, 4, 7, 9, 11]
+    assert distance.features.taps == [1, 4, 7, 9, 11]
     assert distance(truths, truths) == 0
 
-    loss = Loss(lpips=distance)(pictures, truths)
+    loss = Loss(TrainingSettings(lpips="alex"))(pictures, truths)
     terms = (pictures - truths).square().mean() + 0.2 * (1 - ssim(pictures, truths)) + 0.2 * distance(pictures, truths)
     assert loss.item() == pytest.approx(terms.item())
-    assert torch.autograd.grad(loss - Loss()(pictures, truths), pictures)[0].abs().sum() > 1e-3
+    assert torch.autograd.grad(loss - Loss(TrainingSettings())(pictures, truths), pictures)[0].abs().sum() > 1e-3
 
 
 def test_vgg_lpips_gives_the_known_values(shared):

@@ -10,6 +10,7 @@ import torch
 
 import lensnet
 from lensnet.errors import ModelFileError
+from lensnet.networks import strips
 from lensnet.networks.blocks import WienerFusion
 from lensnet.networks.lensnet import LensNet, LensNetSettings
 
@@ -41,6 +42,19 @@ def test_odd_frames_keep_their_size_and_pixels_out_of_range_their_gradient(chann
     network(captures).mean().backward()
     assert network.mask.psf.grad.abs().sum() > 0
     assert torch.equal(network.eval()(captures), torch.ones_like(captures))
+
+
+@pytest.mark.parametrize("size", [(70, 37), (64, 48)])
+def test_working_in_strips_changes_nothing(size, monkeypatch):
+    torch.manual_seed(0)
+    network, captures = LensNet(size, 3, LensNetSettings(width=20, depth=2)).eval(), torch.rand(2, 3, *size)
+    for name, weight in network.named_parameters():
+        if name.endswith(("beta", "gamma", "scale")):
+            torch.nn.init.normal_(weight)
+    whole = network(captures)
+    monkeypatch.setattr(strips, "_STRIP_BYTES", 20_000)
+    with torch.no_grad():
+        assert whole.std() > 0.05 and torch.allclose(network(captures), whole, atol=1e-4)
 
 
 @pytest.fixture(scope="module")

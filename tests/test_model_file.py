@@ -1,3 +1,5 @@
+import copy
+import random
 import shutil
 from pathlib import Path
 
@@ -8,8 +10,8 @@ import torch
 from cameras import read_all
 
 import lensnet
-from lensnet import model_file
-from lensnet.errors import ImageError, ModelFileError, OutputError
+from lensnet.errors import ModelFileError, OutputError
+from lensnet.models import file as model_file
 
 STORED = Path(__file__).parent / "stored"
 
@@ -25,7 +27,7 @@ def test_saving_and_loading_changes_nothing(camera, trained, tmp_path):
     assert model(captures).dtype == np.float32
 
 
-@pytest.mark.parametrize("method", ["calibrated", "lensnet-lite", "lensnet"])
+@pytest.mark.parametrize("method", sorted(path.stem.removeprefix("format-1-") for path in STORED.glob("*.safetensors")))
 def test_files_of_format_1_give_the_pictures_that_they_gave(method):
     arrays = np.load(STORED / "format-1.npz")
     model = lensnet.load(STORED / f"format-1-{method}.safetensors", device="cpu", precision="float32")
@@ -69,10 +71,32 @@ def test_nan_is_never_saved_and_nothing_is_replaced_unasked(trained, tmp_path):
     assert path.read_bytes() == trained.read_bytes()
 
 
-@pytest.mark.parametrize(
-    ("spoil", "cause"),
-    [(lambda x: x[1:], "is 40x55, but .* 41x55"), (lambda x: x[..., 0], "is grey"), (lambda x: x * 255, "not counts")],
-)
-def test_a_capture_that_does_not_fit_is_refused(camera, trained, spoil, cause):
-    with pytest.raises(ImageError, match=cause):
-        lensnet.load(trained)(spoil(read_all(camera / "test", 1)[0][0]))
+def places(value, path=()):
+    yield path
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield from places(value[key], (*path, key))
+
+
+@pytest.mark.parametrize("method", ["lensnet-lite", "lensnet", "auto"])
+def test_any_metadata_gives_a_picture_or_a_clear_error(method, tmp_path):
+    """With a right checksum, as one who crafts a file would give it."""
+    description, tensors = model_file.read_model_file(STORED / f"format-1-{method}.safetensors")
+    description["provenance"] = {}
+    capture, choose = np.load(STORED / "format-1.npz")["capture"], random.Random(0).choice
+    values = [None, True, -1, 0, 3, 10**6, 10**30, 1e308, "", "x", [], [1], [10**5, 10**5], [[]], {}, {"a": 1}]
+    refused = 0
+    for _ in range(150):
+        changed = inner = copy.deepcopy(description)
+        *path, last = choose(list(places(description))[1:])
+        for key in path:
+            inner = inner[key]
+        inner[last] = choose(values)
+        model_file.write_model_file(tmp_path / "m", changed, tensors)
+        try:
+            picture = lensnet.load(tmp_path / "m")(capture)
+        except lensnet.LensnetError:
+            refused += 1
+        else:
+            assert np.isfinite(picture).all(), (path, last)
+    assert refused > 100

@@ -2,17 +2,13 @@ import copy
 
 import pytest
 import scipy.fft
-import scipy.signal
 import torch
 
 from lensnet.optics.fourier import fast_length, from_cosine, power_spectrum, to_cosine
 from lensnet.optics.framing import Framing
 from lensnet.optics.operators import CameraOperator, Convolution, polynomial_windows
-from lensnet.optics.resampling import centre
 from lensnet.optics.tone import KNOTS, apply_curve, inverse_sensor_curve, sensor_curve
 from lensnet.precomputed import Precomputed
-from lensnet.simulation.captures import capture_through
-from lensnet.solvers.wiener import Wiener
 
 
 @pytest.fixture(autouse=True)
@@ -43,21 +39,6 @@ def test_gradients_of_the_convolution_match_finite_differences(canvas, psf_chann
 
     inputs = randn(3, psf_channels, *canvas), randn(2, 2, 4, 5), randn(2, 2, 5, 4)
     assert torch.autograd.gradcheck(both_ways, [tensor.requires_grad_() for tensor in inputs])
-
-
-def test_simulated_captures_are_direct_convolutions():
-    psf, scene = torch.rand(1, 9, 11) / 99, torch.rand(1, 1, 9, 11)
-    expected = scipy.signal.convolve2d(scene[0, 0], psf[0], mode="same")
-    assert capture_through(psf, scene, noise=0)[0, 0].numpy() == pytest.approx(expected, abs=1 / 4095)
-
-
-@pytest.mark.parametrize("size", [(32, 40), (31, 45)])
-def test_wiener_puts_a_point_back_where_it_was(size):
-    psf = centre((torch.rand(1, 13, 13) > 0.9).float(), size)
-    scene = torch.zeros(1, 3, *size)
-    scene[..., 13, 22] = 1
-    picture = Wiener(psf / psf.sum())(capture_through(psf / psf.sum(), scene, noise=0))
-    assert divmod(int(picture[0, 1].argmax()), size[1]) == (13, 22)
 
 
 def test_the_cosine_transform_is_scipys():

@@ -1,5 +1,7 @@
 """What goes wrong in collecting pairs, done on purpose to simulated pairs and to real ones."""
 
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from cameras import read_all, write_all
 
 from lensnet.calibration import survey as survey_module
 from lensnet.calibration.survey import survey_pairs
-from lensnet.data.pairs import Pairs
+from lensnet.data.layouts import open_pairs
 from lensnet.errors import PairsError
 from lensnet.optics.resampling import to_tensor
 
@@ -21,7 +23,7 @@ def clean(request):
 
 @pytest.fixture
 def survey(tmp_path):
-    return lambda captures, scenes: survey_pairs(Pairs.open(write_all(tmp_path, captures, scenes)))
+    return lambda captures, scenes: survey_pairs(open_pairs(write_all(tmp_path, captures, scenes)))
 
 
 @pytest.mark.parametrize("count", [10, 20])
@@ -79,7 +81,7 @@ def test_numbering_that_is_off_by_one_is_mended(clean, survey, lag):
     captures, scenes = clean
     found = survey(captures, scenes[-lag:] + scenes[:-lag])
     assert "off by 1" in found.notes[0]
-    assert {int(pair.scene_path.stem[2:]) - int(pair.name[2:]) for pair in found.training.items} == {lag}
+    assert {int(Path(pair.scene.label).stem[2:]) - int(pair.name[2:]) for pair in found.training.items} == {lag}
 
 
 def test_numbering_that_slips_midway_is_refused(clean, survey):
@@ -108,12 +110,12 @@ def test_single_bad_pairs_are_named_and_left_out(clean, survey):
 
 def test_pairs_beyond_the_sample_are_checked_as_they_are_read(camera, monkeypatch):
     monkeypatch.setattr(survey_module, "_SAMPLE_PAIRS", 24)
-    found = survey_pairs(Pairs.open(camera / "train"))
+    found = survey_pairs(open_pairs(camera / "train"))
     assert len(found.sample.scenes) == 24 and len(found.training) == 46
     first, second = [pair for pair in found.training.items if pair not in found.checked][:2]
     (capture, scene), (other, _) = ([to_tensor(image)[None] for image in pair.read()] for pair in (first, second))
-    assert found.admits(first, capture, scene)
-    assert not found.admits(second, other, scene)
+    assert found.admits(first, (capture, scene))
+    assert not found.admits(second, (other, scene))
     assert second.name in found.notes[0]
 
 
@@ -124,4 +126,4 @@ def test_automatic_exposure_is_named(clean, survey):
 
 def test_too_few_pairs_are_refused(camera):
     with pytest.raises(PairsError, match="at least 6"):
-        survey_pairs(Pairs.open(camera / "train", limit=5))
+        survey_pairs(open_pairs(camera / "train", limit=5))

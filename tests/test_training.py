@@ -1,3 +1,4 @@
+import signal
 import time
 
 import numpy as np
@@ -6,12 +7,16 @@ import torch
 from cameras import read_all, simulate, write_all
 
 import lensnet
-from lensnet.budget import Budget, silent
+from lensnet.budget import Budget
 from lensnet.errors import OutputError, PairsError, SettingsError, TrainingError
-from lensnet.io.images import read_image
-from lensnet.training.loop import fit
+from lensnet.io.reading import read_image
+from lensnet.training.learner import Learner
+from lensnet.training.loop import Run
 from lensnet.training.loss import Loss
-from lensnet.training.settings import TrainingSettings
+from lensnet.training.optimizer import learning_rate
+from lensnet.training.recipes import RECIPES
+from lensnet.training.settings import TrainingSettings, read_config
+from lensnet.training.team import Team
 
 TINY = {"width": 4, "depth": 1}
 
@@ -38,6 +43,36 @@ def test_lensnet_beats_the_wiener_filter_on_unseen_scenes(tmp_path):
         camera / "train", method="lensnet", steps=500, config={"width": 8, "depth": 2, "batch_size": 4}
     )
     assert psnr(camera, model=model) > psnr(camera, psf=camera / "psf.png", method="wiener") + 2
+
+
+def test_the_papers_recipe():
+    settings, _ = RECIPES["lensnet"].configure("lensnet", *read_config("paper"))
+    assert (settings.batch_size, settings.epochs, settings.lpips, settings.start) == (16, 200, "alex", "random")
+    assert [learning_rate(settings, 0, done) for done in (0, 0.5, 1)] == pytest.approx([2e-4, 1.005e-4, 1e-6])
+
+
+def test_the_papers_recipe_trains_under_changes_of_ones_own(camera):
+    config = TINY | {"base": "paper", "lpips": "none", "epochs": 2, "batch_size": 5}
+    plan = (model := lensnet.train(camera / "train", limit=12, config=config)).provenance["plan"]
+    assert (model.method, plan["augment"], plan["optimizer"]) == ("lensnet", True, "adamw")
+    assert model.provenance["training"]["steps"] == 4
+
+
+def test_training_from_a_psf_alone_gives_a_model_of_its_camera(camera):
+    model = lensnet.train(psf=camera / "psf.png", steps=40, config={"width": 8})
+    assert model.provenance["simulated"]
+    assert psnr(camera, model=model, fit_gain=True) > psnr(
+        camera, psf=camera / "psf.png", method="wiener", fit_gain=True
+    )
+
+
+def test_tensorboard_gets_the_curve(camera, calibrated, tmp_path):
+    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    model = lensnet.train(camera / "train", psf=calibrated, limit=12, steps=3, config=TINY, tensorboard=tmp_path)
+    logged = events.EventAccumulator(str(tmp_path)).Reload().Scalars("validation/psnr")
+    assert [one.value for one in logged] == pytest.approx(
+        [one["psnr"] for one in model.provenance["training"]["curve"]]
+    )
 
 
 def test_lensnet_starts_from_a_measured_psf_or_at_random(camera):
@@ -70,7 +105,7 @@ def test_epochs_count_passes_over_the_training_pairs(camera, calibrated):
 def test_a_time_budget_starts_no_step_that_would_end_too_late(monkeypatch):
     clock = iter(range(100, 200))
     monkeypatch.setattr(time, "monotonic", lambda: next(clock))
-    assert list(Budget(deadline=105)) == [0.2, 0.4, 0.6]
+    assert list(Budget(deadline=105).fractions()) == [0.2, 0.4, 0.6]
 
 
 def test_bfloat16_changes_the_picture_little(camera, trained):
@@ -91,11 +126,10 @@ class Gain(torch.nn.Module):
 
 def fit_gain(inputs, validate):
     """Learns a gain of 0.5."""
-    network, settings = Gain(), TrainingSettings(learning_rate=0.02)
-    batches = ((torch.full((1, 1, 8, 8), value), torch.full((1, 1, 8, 8), 0.5)) for value in inputs)
-    options = {"device": torch.device("cpu"), "bfloat16": False, "report": silent}
-    history = fit(network, batches, lambda: validate(network.gain.item()), Loss(0), settings, Budget(100), **options)
-    return network.gain.item(), history
+    network, loss = Gain(), Loss(TrainingSettings(learning_rate=0.02, ssim_weight=0))
+    run = Run(Learner(network, 1, loss, Team(torch.device("cpu")), False), lambda: validate(network.gain.item()))
+    run.fit(([(torch.full((1, 1, 8, 8), value), torch.full((1, 1, 8, 8), 0.5))] for value in inputs), Budget(100))
+    return network.gain.item(), run.history
 
 
 def test_the_best_weights_are_kept_and_not_the_last():
@@ -110,8 +144,9 @@ def test_a_step_with_nan_is_skipped_and_many_stop_training():
 
 def test_ctrl_c_keeps_what_was_learned():
     def inputs():
-        yield from [1.0] * 25
-        raise KeyboardInterrupt
+        yield from [1.0] * 24
+        signal.raise_signal(signal.SIGINT)
+        yield from [1.0] * 76
 
     gain, history = fit_gain(inputs(), lambda gain: gain)
     assert history.interrupted and history.steps == 25 and gain > 0.2
@@ -127,6 +162,7 @@ def test_ctrl_c_keeps_what_was_learned():
         ({"config": {"width": "8"}}, "Give int"),
         ({"config": {"width": 0}}, "width is 0"),
         ({"config": {"optimizer": "sgd"}}, "muon or adamw"),
+        ({"config": {"lensnett": {"width": 8}}}, "table .lensnett."),
         ({"device": "abacus"}, "not available"),
         ({"precision": "half"}, "auto or float32"),
         ({"photos": "nowhere"}, "nowhere"),

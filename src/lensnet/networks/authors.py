@@ -19,14 +19,16 @@ _RENAMES = (
     (r"^down(\d)\.avgpool_conv\.1\.module\.", r"encoder.stages.\1."),
     (r"^down(\d)\1\.avgpool_conv\.1\.module\.", r"mask.encoder.stages.\1."),
     (r"^up(\d)\.conv\.module\.", lambda match: f"decoder.stages.{int(match[1]) - 1}."),
+    (r"(stages\.\d)\.([01])\.", r"\1.enter.\2."),
+    (r"(stages\.\d)\.3\.", r"\1.block."),
+    (r"(stages\.\d)\.([45])\.", lambda match: f"{match[1]}.leave.{int(match[2]) - 4}."),
     (r"\.norm1\.", ".spatial.0."),
-    (r"\.conv1\.", ".spatial.1."),
-    (r"\.conv2\.", ".spatial.2."),
-    (r"\.sca\.1\.", ".spatial.4.mix."),
-    (r"\.conv3\.", ".spatial.5."),
+    (r"\.conv([12])\.", r".spatial.\1."),
+    (r"\.sca\.1\.", ".attention."),
+    (r"\.conv3\.", ".spatial_out."),
     (r"\.norm2\.", ".pointwise.0."),
     (r"\.conv4\.", ".pointwise.1."),
-    (r"\.conv5\.", ".pointwise.3."),
+    (r"\.conv5\.", ".pointwise_out."),
 )
 
 
@@ -74,7 +76,7 @@ def _rename(name: str) -> str:
 
 @torch.no_grad()
 def _reverse_colours(network: LensNet) -> None:
-    axes = {"encoder.stages.0.0.weight": 1, "mask.encoder.stages.0.0.weight": 1, "mask.psf": 1}
+    axes = {"encoder.stages.0.enter.0.weight": 1, "mask.encoder.stages.0.enter.0.weight": 1, "mask.psf": 1}
     for name, axis in (axes | {"head.weight": 0, "head.bias": 0}).items():
         weight = network.get_parameter(name)
         weight.copy_(weight.flip(axis))

@@ -7,6 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lensnet.errors import SettingsError
+from lensnet.networks.strips import in_planes, in_strips
+from lensnet.networks.unet import side_by_side
 from lensnet.optics.fourier import Size, by_columns, circular_filter, size_of
 from lensnet.optics.resampling import centre
 
@@ -37,59 +39,62 @@ class ChannelNorm(nn.LayerNorm):
         return super().forward(features.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
 
 
-class Gate(nn.Module):
-    def forward(self, features: Tensor) -> Tensor:
-        first, second = features.chunk(2, dim=1)
-        return first * second
-
-
-class ChannelAttention(nn.Module):
-    """Equations 6 and 7."""
-
-    def __init__(self, channels: int) -> None:
-        super().__init__()
-        self.mix = nn.Conv2d(channels, channels, 1)
-
-    def forward(self, features: Tensor) -> Tensor:
-        return features * self.mix(features.mean((2, 3), keepdim=True))
+def _gate(features: Tensor) -> Tensor:
+    first, second = features.chunk(2, dim=1)
+    return first * second
 
 
 class ReconstructionBlock(nn.Module):
-    """ReCB: `y = x + beta . spatial(x)`, then `y + gamma . pointwise(y)`."""
+    """ReCB: `y = x + beta . spatial(x)`, then `y + gamma . pointwise(y)`.
+
+    `spatial` is norm, 1x1, depthwise 3x3, gate, channel attention (equations 6 and 7), 1x1. `pointwise` is norm, 1x1,
+    gate, 1x1. Beta and gamma scale the weights of the last 1x1, which saves scaling every pixel.
+    """
 
     def __init__(self, channels: int) -> None:
         super().__init__()
         wide = 2 * channels
-        self.spatial = nn.Sequential(
-            ChannelNorm(channels),
-            nn.Conv2d(channels, wide, 1),
-            nn.Conv2d(wide, wide, 3, padding=1, groups=wide),
-            Gate(),
-            ChannelAttention(channels),
-            nn.Conv2d(channels, channels, 1),
-        )
-        self.pointwise = nn.Sequential(
-            ChannelNorm(channels), nn.Conv2d(channels, wide, 1), Gate(), nn.Conv2d(channels, channels, 1)
-        )
+        depthwise = nn.Conv2d(wide, wide, 3, padding=1, groups=wide)
+        self.spatial = nn.Sequential(ChannelNorm(channels), nn.Conv2d(channels, wide, 1), depthwise)
+        self.pointwise = nn.Sequential(ChannelNorm(channels), nn.Conv2d(channels, wide, 1))
+        self.attention, self.spatial_out, self.pointwise_out = (nn.Conv2d(channels, channels, 1) for _ in range(3))
         self.beta = nn.Parameter(torch.zeros(1, channels, 1, 1))
         self.gamma = nn.Parameter(torch.zeros(1, channels, 1, 1))
 
     def forward(self, features: Tensor) -> Tensor:
-        features = torch.addcmul(features, self.spatial(features), self.beta)
-        return torch.addcmul(features, self.pointwise(features), self.gamma)
-
-
-class Stage(nn.Sequential):
-    def __init__(self, inputs: int, middle: int, outputs: int, reconstruction_block: bool) -> None:
-        super().__init__(
-            nn.Conv2d(inputs, middle, 3, padding=1),
-            ChannelNorm(middle),
-            nn.GELU(),
-            ReconstructionBlock(middle) if reconstruction_block else nn.Identity(),
-            nn.Conv2d(middle, outputs, 3, padding=1),
-            ChannelNorm(outputs),
-            nn.GELU(),
+        gated = in_strips(lambda strip: _gate(self.spatial(strip)), features, reach=1)
+        attention = self.attention(gated.mean((2, 3), keepdim=True))
+        spatial_out, pointwise_out = (
+            (layer.weight * scale.transpose(0, 1), layer.get_parameter("bias") * scale.flatten())
+            for layer, scale in ((self.spatial_out, self.beta), (self.pointwise_out, self.gamma))
         )
+
+        def residuals(strip: Tensor, gated_strip: Tensor) -> Tensor:
+            strip = F.conv2d(gated_strip * attention, *spatial_out).add_(strip)
+            return F.conv2d(_gate(self.pointwise(strip)), *pointwise_out).add_(strip)
+
+        return in_strips(residuals, features, gated)
+
+
+class _Convolution(nn.Sequential):
+    """3x3 over its inputs side by side, norm and GELU."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(nn.Conv2d(inputs, outputs, 3, padding=1), ChannelNorm(outputs), nn.GELU())
+
+    def forward(self, *parts: Tensor) -> Tensor:
+        return in_strips(lambda *strips: nn.Sequential.forward(self, side_by_side(strips)), *parts, reach=1)
+
+
+class Stage(nn.Module):
+    def __init__(self, inputs: int, middle: int, outputs: int, reconstruction_block: bool) -> None:
+        super().__init__()
+        self.enter = _Convolution(inputs, middle)
+        self.block = ReconstructionBlock(middle) if reconstruction_block else nn.Identity()
+        self.leave = _Convolution(middle, outputs)
+
+    def forward(self, *parts: Tensor) -> Tensor:
+        return self.leave(self.block(self.enter(*parts)))
 
 
 class SpatialCompression(nn.Module):
@@ -121,7 +126,7 @@ class SpatialAmplification(nn.Module):
     def forward(self, features: Tensor, skips: list[Tensor]) -> Tensor:
         for stage, skip in zip(self.stages, reversed(skips), strict=True):
             features = F.interpolate(features, scale_factor=2, mode="bilinear", align_corners=True)
-            features = stage(torch.cat([skip, centre(features, size_of(skip))], dim=1))
+            features = stage(skip, centre(features, size_of(skip)))
         return features
 
 
@@ -156,4 +161,4 @@ class WienerFusion(nn.Module):
         return by_columns(spectra.conj() / (power + self.delta_sign * self.log_delta.exp()))
 
     def forward(self, features: Tensor, gains: Tensor) -> Tensor:
-        return circular_filter(features.float(), gains).to(features.dtype, memory_format=torch.channels_last)
+        return in_planes(circular_filter, features, gains)

@@ -77,7 +77,11 @@ class LensNet(nn.Module):
         return (self.mask.psf * self.mask.scale)[0]
 
     def _compute_filters(self) -> list[Tensor]:
-        return [fusion.filter(kernels) for fusion, kernels in zip(self.fusions, self.mask(), strict=True)]  # type: ignore[operator]
+        device = self.mask.psf.device.type
+        # Outside training they are computed once, so less precision would save nothing.
+        with torch.autocast(device, torch.bfloat16, enabled=self.training and torch.is_autocast_enabled(device)):
+            kernels = self.mask()
+        return [fusion.filter(level) for fusion, level in zip(self.fusions, kernels, strict=True)]  # type: ignore[operator]
 
 
 class Mwdn(LensNet):

@@ -13,13 +13,22 @@ from lensnet.optics.fourier import size_of
 Norm = Callable[[int], nn.Module]
 
 
+def side_by_side(parts: Sequence[Tensor]) -> Tensor:
+    return torch.cat([part.to(parts[0].dtype) for part in parts], dim=1) if len(parts) > 1 else parts[0]
+
+
+class _Block(nn.Sequential):
+    def forward(self, *parts: Tensor) -> Tensor:
+        return super().forward(side_by_side(parts))
+
+
 def plain_block(widths: Sequence[int], norm: Norm = nn.BatchNorm2d, stride: int = 1, bias: bool = True) -> nn.Module:
     """3x3, normalisation and ReLU from each width to the next. The first convolution has the `stride`."""
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(widths):
         convolution = nn.Conv2d(inputs, outputs, 3, 1 if layers else stride, padding=1, bias=bias)
         layers += [convolution, norm(outputs), nn.ReLU(inplace=True)]
-    return nn.Sequential(*layers)
+    return _Block(*layers)
 
 
 class UNet(nn.Module):
@@ -59,7 +68,7 @@ class UNet(nn.Module):
             skips.append(features := encoder(features))
         for up, decoder, skip in zip(self.ups, self.decoders, reversed(skips[:-1]), strict=True):
             height, width = size_of(skip)
-            features = decoder(torch.cat([skip, up(features)[..., :height, :width].to(skip.dtype)], dim=1))
+            features = decoder(skip, up(features)[..., :height, :width])
         return features
 
 

@@ -1,13 +1,22 @@
 """ADMM with total variation (Antipa et al. 2017)."""
 
+import math
+
 import torch
 from torch import Tensor
 
-from lensnet.optics.fourier import Size
+from lensnet.optics.fourier import Size, fourier_frequencies
 from lensnet.optics.operators import Convolution
 
-# The splits' weights: the sensor's, then the other two as multiples of it and of the PSF's mean power.
-_SENSOR, _EDGES, _LIGHT = 0.03, 3.0, 1.0
+# The splits' weights: the sensor's, then the other two as multiples of it and of the PSF's `detail_power`.
+_SENSOR, _EDGES, _LIGHT = 0.003, 150.0, 15.0
+
+
+def detail_power(operator: Convolution) -> float:
+    """The PSF's power where a picture's detail lies. Its mean power would be that of its glow."""
+    power, side = operator.spectra[0].abs().square().mean(0), math.sqrt(math.prod(operator.sensor))
+    cycles = fourier_frequencies(operator.canvas).to(power) * side / min(30, side / 4)
+    return float(power[(cycles > 0.5) & (cycles < 1.5)].median())
 
 
 class Admm:
@@ -23,7 +32,7 @@ class Admm:
         self.operator, self.measurements = operator, measurements
         self.spectrum = operator.spectra[0].contiguous()
         power = self.spectrum.abs().square()
-        edges, light = _EDGES * float(power.mean()), _LIGHT * float(power.mean())
+        edges, light = _EDGES * detail_power(operator), _LIGHT * detail_power(operator)
         rows, columns = (2 - 2 * torch.cos(2 * torch.pi * torch.arange(n).to(power) / n) for n in operator.canvas)
         inverse = 1 / (power + edges * (rows[:, None] + columns[: power.shape[-1]]) + light)
         self.gains = self.spectrum.conj() * inverse, (light * inverse).to(self.spectrum.dtype)

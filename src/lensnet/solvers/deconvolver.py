@@ -15,12 +15,12 @@ from lensnet.optics.resampling import centre, match_channels, radial_offsets, re
 from lensnet.optics.tone import expose, white_point
 from lensnet.settings import require_range
 from lensnet.solvers import automatic, gradient
-from lensnet.solvers.admm import Admm
+from lensnet.solvers.admm import Admm, detail_power
 from lensnet.solvers.iteration import Solver, iterate
 from lensnet.solvers.wiener import Wiener
 
 _MOST_PIXELS = 200_000
-_VARIATION = 0.1  # ADMM's weight, in the PSF's mean power
+_VARIATION = 0.2  # ADMM's weight, in the PSF's `detail_power`
 _EDGE_FALLOFF = 0.5  # every sensor sees oblique light more dimly; `auto` makes up this much in the corners
 
 Centre = tuple[float, float]
@@ -57,11 +57,13 @@ def _wiener(psf: Tensor, middle: Centre, channels: int, settings: SolverSettings
     return lambda captures, start: iter([(1.0, wiener(captures))])
 
 
-def _first_order(kind: type[gradient.GradientDescent]) -> Callable[[Tensor, Centre, int, SolverSettings], Run]:
+def _first_order(
+    kind: type[gradient.GradientDescent], usual: int
+) -> Callable[[Tensor, Centre, int, SolverSettings], Run]:
     def prepare(psf: Tensor, middle: Centre, channels: int, settings: SolverSettings) -> Run:
         operator = psf_convolution(psf, middle)
         step = gradient.safe_step(operator, psf[None])
-        most = settings.iterations or math.ceil(300 / max(settings.strength, 0.03))
+        most = settings.iterations or math.ceil(usual / max(settings.strength, 0.03))
         return _stepping(lambda y, start: kind(operator, y, start, step=step), most, 2e-5)
 
     return prepare
@@ -69,18 +71,18 @@ def _first_order(kind: type[gradient.GradientDescent]) -> Callable[[Tensor, Cent
 
 def _admm(psf: Tensor, middle: Centre, channels: int, settings: SolverSettings) -> Run:
     operator = psf_convolution(psf, middle)
-    weight = _VARIATION * settings.strength * float(psf.square().sum()) / len(psf)
+    weight = _VARIATION * settings.strength * detail_power(operator)
     return _stepping(lambda y, start: Admm(operator, y, start, weight=weight), settings.iterations or 100, 1e-4)
 
 
 SOLVERS = {
     "auto": _auto,
     "wiener": _wiener,
-    "gd": _first_order(gradient.GradientDescent),
-    "nesterov": _first_order(gradient.Nesterov),
-    "fista": _first_order(gradient.Fista),
+    "gd": _first_order(gradient.GradientDescent, 300),
+    "nesterov": _first_order(gradient.Nesterov, 200),
+    "fista": _first_order(gradient.Fista, 200),
     "admm": _admm,
-    "apgd": _first_order(gradient.Apgd),
+    "apgd": _first_order(gradient.Apgd, 200),
 }
 
 

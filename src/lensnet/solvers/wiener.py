@@ -27,7 +27,7 @@ class Wiener(nn.Module):
         spectrum = torch.fft.rfft2(psf_on_canvas(psf, canvas, centre).roll((top, left), (1, 2)))
         power = spectrum.abs().square()
         growth = 0.3 + (fourier_frequencies(canvas).to(power) * max(height, width) / 24) ** 2
-        gains = by_columns(spectrum.conj() / (power + 0.3 * strength * power.mean() * growth))
+        gains = by_columns(spectrum.conj() / (power + 0.6 * strength * power.mean() * growth))
         rows, columns = (
             torch.sin(torch.pi / 2 * (torch.minimum(index, index.flip(0)) / max(margin, 1)).clamp(max=1)) ** 2
             for index, margin in ((torch.arange(canvas[0]), top), (torch.arange(canvas[1]), left))

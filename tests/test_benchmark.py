@@ -1,0 +1,57 @@
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import lensnet
+from lensnet.errors import OutputError, PairsError
+from lensnet.io.reading import read_image
+
+OUTSIDE = """
+import torch
+
+def make(psf):
+    return torch.nn.Conv2d(len(psf), len(psf), 3, padding=1)
+
+def broken(psf):
+    raise ValueError("no luck")
+"""
+ODD_NAME = "=1+1 <b>_50% $x^$|"
+
+
+def test_a_benchmark_from_end_to_end(camera, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("outside.py").write_text(OUTSIDE)
+    shutil.copytree(camera / "test/lensed", ODD_NAME)
+    options = {"test": camera / "test", "psf": camera / "psf.png", "limit": 12, "config": {"width": 2, "depth": 1}}
+    methods = ["wiener", "outside:broken", "tiknet", "outside:make", ODD_NAME]
+    wiener, broken, tiknet, outside, perfect = lensnet.benchmark(
+        camera / "train", "out", methods=methods, steps=3, **options
+    )
+
+    alone = lensnet.evaluate(camera / "test", psf=camera / "psf.png", method="wiener").frame.psnr
+    assert wiener.interval("frame", "psnr")[0] == pytest.approx(alone)
+    assert "no luck" in broken.error and (tiknet.steps, outside.steps, outside.parameters) == (3, 3, 84)
+    assert perfect.interval("frame", "psnr") == (120, 0)
+
+    markdown, latex = (Path(f"out/table.{suffix}").read_text("utf-8") for suffix in ("md", "tex"))
+    assert "Published, DiffuserCam" in markdown and "19.75 / 0.720 / 0.221" in markdown
+    assert r"=1+1 \<b\>\_50% \$x^\$\|" in markdown and r"\_50\% \$x\textasciicircum{}\$" in latex
+    assert list(csv.reader(Path("out/table.csv").read_text("utf-8-sig").splitlines()))[5][0] == f"'{ODD_NAME}"
+    assert [row["method"] for row in json.loads(Path("out/table.json").read_text())["rows"]] == methods
+    assert min(read_image(f"out/{name}.png").std() for name in ("comparison", "psnr-ssim")) > 0.05
+
+    Path("out/tiknet/model.safetensors").unlink()
+    (again,) = lensnet.benchmark(camera / "train", "out", methods="tiknet", steps=3, **options)
+    assert again.milliseconds == tiknet.milliseconds and not Path("out/tiknet/model.safetensors").exists()
+    with pytest.raises(OutputError, match="whose budget is"):
+        lensnet.benchmark(camera / "train", "out", methods="tiknet", steps=4, **options)
+
+
+def test_no_benchmark_tests_on_its_training_pairs(camera, tmp_path):
+    with pytest.raises(PairsError, match="no test split"):
+        lensnet.benchmark(camera / "train", tmp_path / "out")
+    with pytest.raises(PairsError, match="are training pairs too"):
+        lensnet.benchmark(camera, tmp_path / "out", test=shutil.copytree(camera / "train", tmp_path / "copy"))

@@ -1,0 +1,48 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import lensnet
+from lensnet import onnx_file
+from lensnet.errors import OutputError, SettingsError
+from lensnet.optics.matrix_spectrum import MatrixSpectrum
+
+onnxruntime = pytest.importorskip("onnxruntime")
+STORED = Path(__file__).parent / "stored"
+
+
+@pytest.mark.parametrize("canvas", [(12, 16), (11, 15)])
+def test_matrix_products_are_the_fourier_transform(canvas):
+    images = torch.randn(2, 7, 9)
+    spectrum = MatrixSpectrum.of(images, canvas)
+    assert torch.allclose(torch.complex(spectrum.real, spectrum.imag), torch.fft.rfft2(images, canvas), atol=1e-4)
+    assert torch.allclose(spectrum.inverse(canvas, (7, 9)), images, atol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["lensnet", "udn"])
+def test_an_exported_network_gives_the_models_picture_for_any_batch(method, tmp_path):
+    arrays = np.load(STORED / "format-1.npz")
+    lensnet.export(STORED / f"format-1-{method}.safetensors", tmp_path / "m.onnx")
+    captures = np.stack([arrays["capture"].transpose(2, 0, 1)] * 5)
+    (pictures,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"captures": captures})
+    assert np.abs(pictures.transpose(0, 2, 3, 1) - arrays[method]).max() < 1e-3
+    assert [path.name for path in tmp_path.iterdir()] == ["m.onnx"]
+
+
+def test_a_psf_is_exported_as_its_wiener_filter_and_kept_only_if_right(run, camera, tmp_path, monkeypatch):
+    assert "N x 3 x 41 x 55" in run("export", camera / "psf.png", "-o", tmp_path / "w.onnx", "--channels", 3)
+    capture = lensnet.Reader()(camera / "test/lensless/im0.png")
+    session = onnxruntime.InferenceSession(tmp_path / "w.onnx")
+    picture = session.run(None, {"captures": capture.transpose(2, 0, 1)[None]})[0][0].transpose(1, 2, 0)
+    assert np.abs(picture - lensnet.reconstruct(capture, psf=camera / "psf.png", method="wiener")).max() < 1e-3
+    monkeypatch.setattr(onnx_file, "LEAST_AGREEMENT", 200)
+    with pytest.raises(OutputError, match="was not kept"):
+        lensnet.export(camera / "psf.png", tmp_path / "x.onnx")
+    assert [path.name for path in tmp_path.iterdir()] == ["w.onnx"]
+
+
+def test_iterative_solvers_are_refused(tmp_path):
+    with pytest.raises(SettingsError, match="cannot be exported"):
+        lensnet.export(STORED / "format-1-auto.safetensors", tmp_path / "m.onnx")
