@@ -30,7 +30,7 @@ def run(capsys):
 
 @pytest.fixture(scope="session")
 def real_camera(shared):
-    return lensnet.calibrate(shared / "data/diffusercam/train", limit=60)
+    return lensnet.calibrate(shared / "data/diffusercam/train", limit=40)
 
 
 @pytest.fixture(scope="session")

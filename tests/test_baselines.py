@@ -33,9 +33,9 @@ def tiny(tmp_path_factory):
     ],
 )
 def test_each_learns_saves_and_loads(tiny, tmp_path, method, more):
-    model = lensnet.train(tiny / "train", method=method, psf=tiny / "psf.png", steps=40, config=SMALL | more)
-    first, *_, last = (point for point in model.provenance["training"]["curve"] if "loss" in point)
-    assert last["loss"] < 0.8 * first["loss"]
+    model = lensnet.train(tiny / "train", method=method, psf=tiny / "psf.png", steps=60, config=SMALL | more)
+    scores = [point["psnr"] for point in model.provenance["training"]["curve"]]
+    assert max(scores) > scores[0] + 1
     model.save(tmp_path / "m.safetensors")
     capture = tiny / "test/lensless/im0.png"
     assert np.array_equal(lensnet.load(tmp_path / "m.safetensors")(capture), model(capture))

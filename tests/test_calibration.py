@@ -68,8 +68,3 @@ def test_a_grey_noisy_camera_from_ten_pairs(tmp_path):
     wiener = lensnet.evaluate(folder / "test", psf=folder / "psf.png", method="wiener")
     assert model(folder / "test/lensless/im0.png").shape == (48, 48, 1)
     assert lensnet.evaluate(folder / "test", model=model).frame.psnr > wiener.frame.psnr + 2
-
-
-def test_the_real_camera(shared, real_camera):
-    assert real_camera.provenance["notes"] == []
-    assert lensnet.evaluate(shared / "data/diffusercam/test", model=real_camera).frame.psnr > 22

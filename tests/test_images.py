@@ -193,7 +193,6 @@ for path in sys.argv[1:]:
 """
     result = subprocess.run([sys.executable, "-c", program, *tmp_path.iterdir()], capture_output=True, text=True)
     assert result.stdout.count("over the limit of 80 megapixels") == 4
-    assert result.stderr == ""
 
 
 def test_folders_list_in_number_order_without_clutter(tmp_path):

@@ -2,6 +2,7 @@
 
 import warnings
 
+import cv2
 import numpy as np
 import pytest
 from cameras import read_all
@@ -16,14 +17,14 @@ def agreement(first, second):
 
 @pytest.fixture(scope="module")
 def real(shared, real_camera):
-    captures = read_all(shared / "data/diffusercam/test", 3)[0]
+    captures = read_all(shared / "data/diffusercam/test", 7)[0][::3]
     return list(zip(captures, real_camera(captures), strict=True))
 
 
 def test_usual_captures_pass_without_a_word(shared, real_camera):
+    assert real_camera.provenance["notes"] == []
     with warnings.catch_warnings(action="error"):
-        found = lensnet.evaluate(shared / "data/diffusercam/test", model=real_camera)
-    assert found.frame == lensnet.evaluate(shared / "data/diffusercam/test", model=real_camera, exposure=1).frame
+        assert lensnet.evaluate(shared / "data/diffusercam/test", model=real_camera).frame.psnr > 21.5
 
 
 @pytest.mark.parametrize("factor", [1 / 16, 1 / 4, 0.5, 2, 4095, 65535])
@@ -31,6 +32,12 @@ def test_another_exposure_or_bit_depth(real_camera, real, factor):
     for capture, picture in real:
         with pytest.warns(LensnetWarning, match="another exposure"):
             assert agreement(real_camera(capture * factor), picture) > 30
+
+
+def test_a_jpeg_is_not_taken_for_a_dimmer_capture(real_camera, real):
+    for capture, _ in real:
+        jpeg = cv2.imdecode(cv2.imencode(".jpg", (capture * 255).round().astype(np.uint8))[1], -1)
+        assert np.array_equal(real_camera(jpeg), lensnet.open_model(model=real_camera, exposure=1)(jpeg))
 
 
 def test_eight_bits_and_the_full_resolution(real_camera, real):

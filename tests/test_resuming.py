@@ -36,7 +36,7 @@ def train(camera, calibrated):
 
 
 def assert_same(first, second, tolerance=0.0):
-    curves = ([point.get("loss") for point in model.provenance["training"]["curve"]] for model in (first, second))
+    curves = ([point.get("loss", 0) for point in model.provenance["training"]["curve"]] for model in (first, second))
     assert next(curves) == pytest.approx(next(curves), rel=tolerance, abs=0)
     torch.testing.assert_close(first.module.state_dict(), second.module.state_dict(), atol=tolerance, rtol=0)
 

@@ -38,4 +38,4 @@ def test_a_seed_repeats_and_nothing_is_replaced(camera, tmp_path):
 
 def test_a_calibrated_camera_gives_the_real_ones_captures(camera, calibrated, tmp_path):
     simulated = read_all(lensnet.simulate(camera / "test/lensed", tmp_path, model=calibrated))[0]
-    assert np.abs(np.subtract(simulated, read_all(camera / "test")[0])).mean() < 0.005
+    assert np.abs(np.subtract(simulated, read_all(camera / "test")[0])).mean() < 0.06 * np.mean(simulated)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.ndimage
 import scipy.optimize
 import scipy.signal
 import torch
@@ -34,9 +35,7 @@ def test_the_operator_is_direct_convolution_and_has_its_adjoint(size, margin):
     top, left = (length // 2 + round(margin * length) for length in size)
     expected = scipy.signal.convolve2d(light[0, 0], psf[0])[top : top + size[0], left : left + size[1]]
     assert operator(light)[0, 0].numpy() == pytest.approx(expected, abs=1e-4)
-    assert (operator(light) * measurement).sum() == pytest.approx(
-        (light * operator.adjoint(measurement)).sum(), abs=1e-3
-    )
+    assert abs((operator(light) * measurement).sum() - (light * operator.adjoint(measurement)).sum()) < 1e-3
 
 
 @pytest.mark.parametrize("method", SOLVERS)
@@ -147,7 +146,7 @@ def test_real_cameras(shared):
     cameras = shared / "data/cameras"
     with pytest.warns(LensnetWarning, match="binned"):
         spots = lensnet.reconstruct(cameras / "circles/circles.png", psf=cameras / "circles/psf.png")
-    assert (spots.max(2) > 0.5).sum() == (spots[160:340, 220:420].max(2) > 0.5).sum() > 2000
+    assert (np.bincount(scipy.ndimage.label(spots.max(2) > 0.75)[0].ravel())[1:] > 60).sum() in (8, 9)
     with pytest.warns(LensnetWarning, match="washed out"):
         lensnet.open_model(psf=cameras / "washed-out/psf.tif")
     folder = shared / "data/diffusercam"

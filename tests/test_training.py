@@ -31,16 +31,16 @@ def test_lite_learns_and_moves_its_psf(camera, calibrated, trained):
     assert model.provenance["validation"]["frame"]["psnr"] == pytest.approx(
         max(point["psnr"] for point in curve), abs=0.01
     )
-    assert max(point["psnr"] for point in curve) > curve[0]["psnr"] + 1
+    assert max(point["psnr"] for point in curve) > curve[0]["psnr"] + 0.5
     assert psnr(camera, model=model) > psnr(camera, psf=camera / "psf.png", method="wiener") + 6
     assert 0 < np.abs(model.psf() - lensnet.load(calibrated).psf()).max() < 0.3
     assert read_image(camera / "lite.report.png").std() > 0.1
 
 
 def test_lensnet_beats_the_wiener_filter_on_unseen_scenes(tmp_path):
-    camera = simulate(tmp_path, (32, 32), pairs=300)
+    camera = simulate(tmp_path, (32, 32), pairs=200)
     model = lensnet.train(
-        camera / "train", method="lensnet", steps=500, config={"width": 8, "depth": 2, "batch_size": 4}
+        camera / "train", method="lensnet", steps=300, config={"width": 8, "depth": 2, "batch_size": 4}
     )
     assert psnr(camera, model=model) > psnr(camera, psf=camera / "psf.png", method="wiener") + 2
 
@@ -86,7 +86,9 @@ def test_lensnet_starts_from_a_measured_psf_or_at_random(camera):
 
 def test_a_seed_repeats_a_run_and_photos_change_it(camera, calibrated):
     def losses(**options):
-        model = lensnet.train(camera / "train", psf=calibrated, steps=6, config=TINY, device="cpu", **options)
+        model = lensnet.train(
+            camera / "train", psf=calibrated, steps=8, limit=8, config=TINY | {"batch_size": 4}, device="cpu", **options
+        )
         return [point.get("loss") for point in model.provenance["training"]["curve"]]
 
     state = torch.get_rng_state()

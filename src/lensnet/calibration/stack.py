@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from lensnet.data.pairs import Pair, Pairs
@@ -85,6 +86,11 @@ def exposure_fault(capture: Tensor, scene: Tensor) -> str:
     just_below = int(((values < brightest) & (values >= values[values < brightest].max())).sum())
     if at_ceiling > max(_SATURATED_SHARE * len(values), 4 * just_below):
         return "the capture is saturated"
+    # Even a faint capture shades across the sensor by more than its noise does.
+    if (
+        F.adaptive_avg_pool2d(capture, 4).std((2, 3)) < 3 * capture.std((2, 3)) * 4 / capture[0, 0].numel() ** 0.5
+    ).all():
+        return "the capture is black"
     return "" if float(scene.max()) > 0 else "the scene is black"
 
 

@@ -48,6 +48,7 @@ def printed_notes() -> Iterator[None]:
                 say(f"Note: {message}", err=True)
 
     with warnings.catch_warnings(action="always", category=LensnetWarning):
+        warnings.filterwarnings("ignore", module="PIL")  # a file that is too large gets our message
         warnings.showwarning = show  # type: ignore[assignment]
         yield
     if len(seen) > _MOST_NOTES:

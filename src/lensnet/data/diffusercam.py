@@ -46,7 +46,9 @@ def _numbered(folders: list[Path]) -> dict[str, Path]:
     """`im10.npy` and `im10.jpg.tiff` are one picture. The array is preferred."""
     found: dict[int, Path] = {}
     for path in (path for folder in folders for path in list_images(folder)):
-        if (match := re.match(r"im([0-9]+)\.", path.name)) and (int(match[1]) not in found or path.suffix == ".npy"):
+        if (match := re.match(r"im([0-9]+)\.", path.name.lower())) and (
+            int(match[1]) not in found or path.suffix == ".npy"
+        ):
             found[int(match[1])] = path
     if not found:
         raise PairsError(f"{folders[0]} holds no files named as im2.npy. For other names, use lensless/ and lensed/.")
@@ -69,7 +71,7 @@ def _listed(folders: tuple[Path, Path], split: str, present: set[str]) -> set[st
     if path is None:
         return None
     try:
-        names = set(re.findall(r"\bim[0-9]+\b", path.read_text(encoding="utf-8-sig")))
+        names = set(re.findall(r"\bim[0-9]+\b", path.read_text(encoding="utf-8-sig").lower()))
     except (OSError, UnicodeError) as error:
         raise PairsError(f"{path} cannot be read as UTF-8 text. Save it as CSV in UTF-8.") from error
     if not names:

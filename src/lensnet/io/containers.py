@@ -34,13 +34,19 @@ def encoded_entry(content: bytes) -> Entry:
         pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
         if pixels is None:
             raise ValueError("not decodable")
-        return pixels if pixels.ndim == 2 else pixels[..., 2::-1] if pixels.shape[2] > 2 else pixels[..., 0]
+        return (
+            pixels
+            if pixels.ndim == 2
+            else pixels[..., 0]
+            if header.mode == "LA" or pixels.shape[2] < 3
+            else pixels[..., 2::-1]
+        )
 
     try:  # Pillow reads the header alone; it would cut 16-bit colour to 8 bits
-        width, height = PIL.Image.open(io.BytesIO(content), formats=["PNG", "JPEG", "BMP", "PPM", "WEBP", "TIFF"]).size
+        header = PIL.Image.open(io.BytesIO(content), formats=["PNG", "JPEG", "BMP", "PPM", "WEBP", "TIFF"])
     except PIL.Image.DecompressionBombError as error:
         raise ImageError(f"is over the limit of {PIXEL_LIMIT // 10**6} megapixels. Bin it.") from error
-    return Entry((height, width), read)
+    return Entry((header.height, header.width), read)
 
 
 def array_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:

@@ -7,6 +7,7 @@ unlike a darker scene does, and so can the picture's highlights, which in most s
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,6 +19,8 @@ from lensnet.optics.framing import Box, crop
 class UsualExposure:
     levels: tuple[float, ...]  # the lowest, median and highest mean of a capture
     noise: tuple[float, ...]  # its variance as `a + b mean + c mean^2`; empty where that does not tell the scale
+    scatter: float  # the factor by which usual captures may seem to be off, by their noise
+    whiteness: float  # of the noise, at the least
     highlights: tuple[float, ...]  # of pictures: the lowest seen, the lowest that is usual, and the median
     most_clipped: float  # share of a picture
     known: bool = True  # false for a model that never saw a real capture
@@ -25,31 +28,41 @@ class UsualExposure:
     def __post_init__(self) -> None:
         if len(self.levels) != 3 or len(self.highlights) != 3 or len(self.noise) not in (0, 3):
             raise ValueError("wrong lengths")
+        if not all(0 <= value < 1e30 for value in (*self.levels, *self.noise, *self.highlights)) or not self.levels[1]:
+            raise ValueError("no levels")
+
+
+class _Reading(NamedTuple):
+    mean: float
+    variance: float  # of the noise, less that of rounding; 0 where rounding hides it
+    whiteness: float  # noise between neighbours, against that between next neighbours
 
 
 def learn_exposure(captures: Tensor, scenes: Tensor, shortfall: float) -> UsualExposure:
     """`scenes` are cut to their region. The model's highlights reach at least `shortfall` times theirs."""
-    means, variances = (torch.tensor(values).double() for values in zip(*map(_level_and_noise, captures), strict=True))
-    terms = (means / means.mean())[:, None] ** torch.arange(3) / variances[:, None].clamp(min=1e-30)
-    kept = [0, 1, 2]
-    while (solution := torch.linalg.pinv(terms[:, kept]).sum(1)).min() < 0:
-        del kept[int(solution.argmin())]
-    noise = tuple(
-        (torch.zeros(3).double().index_put((torch.tensor(kept),), solution) / means.mean() ** torch.arange(3)).tolist()
-    )
-    found = [
-        _gain_by_noise(noise, float(mean), float(variance)) for mean, variance in zip(means, variances, strict=True)
-    ]
-    tells = sum(gain is not None and abs(math.log(gain)) < 0.15 for gain in found) >= 0.9 * len(found)
-
-    highlights, clipped = (torch.tensor(values) for values in zip(*map(_highlights, scenes), strict=True))
+    readings = [_read(capture) for capture in captures]
+    means, variances, whiteness = torch.tensor(readings, dtype=torch.float64).T
+    noise = _fit_noise(means[variances > 0], variances[variances > 0]) if (variances > 0).sum() > 3 else (0.0,) * 3
+    errors = torch.tensor([abs(math.log(_gain_by_noise(noise, reading) or 9)) for reading in readings])
+    highlights, clipped = torch.tensor([_highlights(scene) for scene in scenes]).T
     lowest, low, median = (highlights.quantile(torch.tensor([0, 0.1, 0.5])) * min(shortfall, 1)).tolist()
     return UsualExposure(
-        tuple(means.quantile(torch.tensor([0, 0.5, 1.0]).double()).tolist()),
-        noise if tells else (),
+        tuple(means.quantile(means.new_tensor([0, 0.5, 1])).clamp(min=1e-30).tolist()),
+        noise if errors.quantile(0.9) < 0.15 else (),
+        math.exp(max((1.5 + 15 / len(errors)) * float(errors.quantile(0.98)), 0.17)),
+        0.7 * float(whiteness.min()),
         (0.6 * lowest, 0.7 * low, min(median, 0.97)),
         min(float(clipped.max()) + 0.2, 0.95),
     )
+
+
+def _fit_noise(means: Tensor, variances: Tensor) -> tuple[float, ...]:
+    """Least relative error, with no negative term."""
+    terms, kept = (means / means.mean())[:, None] ** torch.arange(3) / variances[:, None], [0, 1, 2]
+    while (solution := torch.linalg.pinv(terms[:, kept]).sum(1)).min() < 0:
+        del kept[int(solution.argmin())]
+    found = dict(zip(kept, solution.tolist(), strict=True))
+    return tuple(found.get(power, 0.0) / float(means.mean().abs()) ** power for power in range(3))
 
 
 def highlight(picture: Tensor) -> float:
@@ -57,9 +70,12 @@ def highlight(picture: Tensor) -> float:
 
 
 def find_gain(
-    usual: UsualExposure, capture: Tensor, region: Box, run: Callable[[float], Tensor]
+    usual: UsualExposure, capture: Tensor, binned: bool, region: Box, run: Callable[[float], Tensor]
 ) -> tuple[float, Tensor]:
-    """The factor for a C x H x W capture, and the picture that `run` makes with it."""
+    """The factor for a C x H x W capture, and the picture that `run` makes with it.
+
+    Noise tells nothing of a capture that was `binned` from a higher resolution, or smoothed.
+    """
     pictures: dict[float, Tensor] = {}
 
     def judge(gain: float) -> tuple[float, float]:
@@ -73,20 +89,21 @@ def find_gain(
         brightest, clipped = judge(gain)
         return brightest >= least and clipped <= usual.most_clipped
 
-    mean, variance = _level_and_noise(capture)
-    lowest, low, median = usual.highlights
+    reading = _read(capture)
+    mean, (lowest, low, median) = reading.mean, usual.highlights
     if mean <= 0:
         return 1.0, run(1.0)
-    by_noise = _gain_by_noise(usual.noise, mean, variance) if usual.noise else None
-    by_noise = by_noise and _snap(by_noise, 2, 1.2)
-    if by_noise is None or not usual.known:
-        candidates = [(1.0, low)] * usual.known
-    elif by_noise < 1 / 1.4:  # coarser quantisation looks the same, so the dimmer picture must hold up
-        candidates = [(by_noise, max(low, 0.85 * median)), (1.0, low), (by_noise, low)]
-    elif by_noise > 1.4:  # and so does smoothing, so a bright picture is left alone
-        candidates = [(1.0, max(low, 0.85 * median)), (by_noise, lowest), (1.0, low)]
-    else:
+    by_noise = None
+    if usual.noise and usual.known and not binned and reading.whiteness > usual.whiteness:
+        by_noise = _gain_by_noise(usual.noise, reading)
+    if by_noise is None:
+        candidates = [(1.0, 0.6 * low)] * usual.known  # a dark scene is likelier than a small change
+    elif 1 / usual.scatter < by_noise < usual.scatter:
         candidates = [(1.0, lowest)]
+    elif by_noise > 1:
+        candidates = [(_snap(by_noise, 2, 1.12), lowest), (1.0, low)]
+    else:  # a warmer sensor looks the same, so the dimmer picture must hold up
+        candidates = [(_snap(by_noise, 2, 1.12), low), (1.0, low), (_snap(by_noise, 2, 1.12), lowest)]
     for gain, least in candidates:
         if plausible(gain, least):
             return gain, pictures[gain]
@@ -97,22 +114,27 @@ def find_gain(
         if abs(brightest - median) < 0.06 and clipped < 0.03:
             break
         gain *= 0.75 ** (1 + 8 * clipped) if brightest > 0.99 else min(median / max(brightest, 1e-3), 8)
-    if abs(math.log(gain)) > 2:  # more likely a change of bit depth than of exposure
-        gain = snapped if plausible(snapped := _snap(gain, 4, 1.7), low) else gain
-    gain = gain if judge(gain)[0] >= low else first
+    # A large factor is more likely a bit depth than an exposure. Scenes often clip, so the search errs low.
+    depths = [_snap(1.4 * gain, 4, 2)] * (usual.known and abs(math.log(gain)) > 1.8)
+    gain = next((one for one in (*depths, gain) if plausible(one, low)), first)
     return gain, pictures[gain]
 
 
-def _level_and_noise(capture: Tensor) -> tuple[float, float]:
+def _read(capture: Tensor) -> _Reading:
     """Second differences along both axes leave next to nothing of a blur."""
-    strips = capture.unfold(1, 3, max(capture.shape[1] // 48, 1))
-    residue = strips.diff(n=2, dim=3)[..., 0].diff(n=2, dim=2)
-    return float(strips.mean()), float(residue.double().square().mean()) / 36
+    strips = capture.unfold(1, min(5, capture.shape[1]), max(capture.shape[1] // 32, 1))
+    near, far = (
+        float(part.diff(n=2, dim=3).diff(n=2, dim=2).double().square().mean()) / 36
+        for part in (strips[..., :3], strips[:, :, ::2, ::2])
+    )
+    gaps = strips[..., 0].diff(dim=2).abs()
+    rounding = float(gaps.masked_fill(gaps == 0, math.inf).min()) ** 2 / 12
+    return _Reading(float(strips.mean()), near - rounding if near > 2 * rounding else 0.0, near / max(far, 1e-60))
 
 
-def _gain_by_noise(noise: tuple[float, ...], mean: float, variance: float) -> float | None:
+def _gain_by_noise(noise: tuple[float, ...], reading: _Reading) -> float | None:
     """Solves `g^2 variance = a + b g mean + c (g mean)^2`."""
-    excess, linear = variance - noise[2] * mean**2, noise[1] * mean
+    excess, linear = reading.variance - noise[2] * reading.mean**2, noise[1] * max(reading.mean, 0)
     if excess <= 0 or noise[0] + linear <= 0:
         return None
     return (linear + math.sqrt(linear**2 + 4 * excess * noise[0])) / (2 * excess)

@@ -95,7 +95,9 @@ class Model:
         if "gain" in memory:
             picture = self._run(tensor.flip(memory["axes"]) * memory["gain"])
         else:
-            picture, memory["axes"], memory["gain"] = self._adapt(tensor, name)
+            picture, memory["axes"], memory["gain"] = self._adapt(
+                tensor, name, capture.shape[:2] != self.framing.capture_size
+            )
             if memory["gain"] is None:  # a black frame says nothing of those to come
                 del memory["gain"]
         picture = match_channels(picture, min(capture.shape[2], len(picture)))
@@ -167,7 +169,7 @@ class Model:
         tensor = match_channels(to_tensor(capture)[None], self.framing.channels)
         return resize(tensor, own) if size < own else shrink(tensor, own)
 
-    def _adapt(self, capture: Tensor, name: str) -> tuple[Tensor, list[int], float | None]:
+    def _adapt(self, capture: Tensor, name: str, resized: bool) -> tuple[Tensor, list[int], float | None]:
         """The picture, with the axes that had to be reversed and the gain that the capture needed."""
         habits, gain = self.habits, 1 / (self.exposure or 1)
         if habits is None:
@@ -186,7 +188,7 @@ class Model:
         if self.exposure:
             return self._run(capture * gain), axes, gain
         gain, picture = find_gain(
-            habits.exposure, binned[0], self.framing.region, lambda factor: self._run(capture * factor)
+            habits.exposure, binned[0], resized, self.framing.region, lambda factor: self._run(capture * factor)
         )
         if gain != 1 and habits.exposure.known:
             note(

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lensnet.networks.blocks import require_halvings, use_channels_last
-from lensnet.networks.unet import Norm, UNet, pad_to_even
+from lensnet.networks.unet import BatchNorm, Norm, UNet, pad_to_even
 from lensnet.optics.fourier import Size
 from lensnet.settings import require_range
 from lensnet.solvers.wiener import Wiener
@@ -94,7 +94,7 @@ class TikNet(_InverseThenUNet):
         super().__init__(size, channels, _Filter(size, channels))
         self.settings = settings = settings or TikNetSettings()
         require_halvings(size, 4)
-        self.enhancer = _enhancer(channels, settings.width, nn.BatchNorm2d)
+        self.enhancer = _enhancer(channels, settings.width, BatchNorm)
 
     def forward(self, captures: Tensor) -> Tensor:
         return self.enhancer(self.inverse(captures)).float().sigmoid()
@@ -110,7 +110,9 @@ class FlatNet(_InverseThenUNet):
         require_halvings(size, 4)
         self.inverse.requires_grad_(True)
         self.gain = nn.Parameter(torch.ones(channels, 1, 1))
-        self.enhancer = _enhancer(4 * channels, settings.width, lambda width: nn.GroupNorm(math.gcd(width, 8), width))
+        self.enhancer = _enhancer(
+            4 * channels, settings.width, lambda width: nn.GroupNorm(math.gcd(width, 32) // 4 or 1, width)
+        )
 
     def forward(self, captures: Tensor) -> Tensor:
         blocks = F.pixel_unshuffle(pad_to_even(self.gain * self.inverse(captures)), 2)

@@ -1,4 +1,4 @@
-"""Runs layers on a few rows or channels at a time, so that their temporaries stay in the cache and cost no page faults."""
+"""Runs layers on a few rows or channels at a time, so that temporaries stay in the cache and cost no page faults."""
 
 import math
 from collections.abc import Callable

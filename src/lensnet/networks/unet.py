@@ -13,6 +13,15 @@ from lensnet.optics.fourier import size_of
 Norm = Callable[[int], nn.Module]
 
 
+class BatchNorm(nn.BatchNorm2d):
+    """A batch of one small frame can come down to one pixel, which has no variance of its own."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        if self.training and features.numel() == self.num_features:
+            return F.batch_norm(features, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps)
+        return super().forward(features)
+
+
 def side_by_side(parts: Sequence[Tensor]) -> Tensor:
     return torch.cat([part.to(parts[0].dtype) for part in parts], dim=1) if len(parts) > 1 else parts[0]
 
@@ -22,7 +31,7 @@ class _Block(nn.Sequential):
         return super().forward(side_by_side(parts))
 
 
-def plain_block(widths: Sequence[int], norm: Norm = nn.BatchNorm2d, stride: int = 1, bias: bool = True) -> nn.Module:
+def plain_block(widths: Sequence[int], norm: Norm = BatchNorm, stride: int = 1, bias: bool = True) -> nn.Module:
     """3x3, normalisation and ReLU from each width to the next. The first convolution has the `stride`."""
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(widths):
@@ -41,7 +50,7 @@ class UNet(nn.Module):
         decoder: Sequence[int],
         *,
         resampling: Literal["learned", "fixed"],
-        norm: Norm = nn.BatchNorm2d,
+        norm: Norm = BatchNorm,
         bias: bool = True,
         centre_layers: int = 2,
         decoder_layers: int = 2,

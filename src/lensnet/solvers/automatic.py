@@ -8,7 +8,16 @@ import math
 import torch
 from torch import Tensor
 
-from lensnet.optics.fourier import Size, cosine_frequencies, size_of, smooth_spectrum, to_cosine
+from lensnet.optics.fourier import (
+    Size,
+    cosine_basis,
+    cosine_frequencies,
+    mix_channels,
+    size_of,
+    smooth_spectrum,
+    to_cosine,
+    to_spectrum,
+)
 from lensnet.optics.operators import Convolution
 from lensnet.solvers.calculus import roughness
 from lensnet.solvers.posterior import NEGATIVE_PENALTY, Beliefs, PosteriorDescent
@@ -46,9 +55,20 @@ class Expectations:
         self.sensor_error = spectra(operator.sensor)[2]
         self.transfer, self.scene, self.field_error = spectra(operator.field)
         self.roughness = roughness(operator.field).to(power)
+        rows, columns = operator.canvas
+        self.fine = ..., slice(rows // 4, rows - rows // 4), slice(columns // 4, None)
+        fine_power = operator.spectra[0].abs().square().mean(0)[self.fine].flatten()
+        self.nulls = fine_power.topk(max(len(fine_power) // 30, 1), largest=False).indices
+
+    def noise(self, captures: Tensor) -> Tensor:
+        """Points of light fill the finest frequencies as noise does, except where the PSF passes nothing."""
+        parted = mix_channels(cosine_basis(captures.shape[1], captures.device), captures)
+        at_nulls = to_spectrum(parted, self.operator.canvas)[self.fine].flatten(2)[..., self.nulls].abs().square()
+        unexplained = at_nulls.median(2).values[..., None, None] / (math.log(2) * math.prod(self.operator.sensor))
+        return torch.minimum(noise_floor(to_cosine(captures)), 1.5 * unexplained)
 
     def solver(self, captures: Tensor, start: Tensor | None, strength: float) -> PosteriorDescent:
-        floor = noise_floor(to_cosine(captures)) + 1e-9
+        floor = self.noise(captures) + 1e-9
         beliefs = Beliefs(strength * (floor + self.sensor_error), _SMOOTHNESS / self.scene, 0.0, _FLATNESS, _EDGE)
         information = self.transfer / (strength * (floor + self.field_error))
         gains = 1 / (
