@@ -10,20 +10,20 @@ from lensnet.networks.gan import Discriminator
 from lensnet.training.loss import Loss, adversarial_losses
 from lensnet.training.settings import TrainingSettings
 
-SMALL = {"width": 4, "batch_size": 2, "learning_rate": 5e-3, "discriminator_width": 4, "feature_weight": 0}
+SMALL = {"width": 4, "batch_size": 4, "learning_rate": 5e-3, "discriminator_width": 4, "feature_weight": 0}
 
 
 @pytest.fixture(scope="module")
 def tiny(tmp_path_factory):
-    return simulate(tmp_path_factory.mktemp("tiny"), (25, 34), pairs=24)
+    return simulate(tmp_path_factory.mktemp("tiny"), (25, 34), pairs=60)
 
 
 @pytest.mark.parametrize(
     ("method", "more"),
     [
         ("tiknet", {}),
-        ("flatnet", {"adversarial_weight": 0.01}),
-        ("flatnet", {"adversarial_weight": 0.01, "separable": True}),
+        ("flatnet", {"width": 16, "learning_rate": 2e-3, "adversarial_weight": 0.01}),
+        ("flatnet", {"width": 16, "learning_rate": 2e-3, "adversarial_weight": 0.01, "separable": True}),
         ("lenslessgan", {}),
         ("udn", {"width": 2, "depth": 2}),
         ("mwdn", {"depth": 2}),
@@ -33,7 +33,7 @@ def tiny(tmp_path_factory):
     ],
 )
 def test_each_learns_saves_and_loads(tiny, tmp_path, method, more):
-    model = lensnet.train(tiny / "train", method=method, psf=tiny / "psf.png", steps=60, config=SMALL | more)
+    model = lensnet.train(tiny / "train", method=method, psf=tiny / "psf.png", steps=60, config=SMALL | more, precision="float32")
     scores = [point["psnr"] for point in model.provenance["training"]["curve"]]
     assert max(scores) > scores[0] + 1
     model.save(tmp_path / "m.safetensors")

@@ -33,7 +33,6 @@ from lensnet.training.settings import Config, read_config
 from lensnet.training.team import Team
 
 DEFAULT_MINUTES = 10.0
-_SIMULATED_PIXELS = 100_000  # one PSF holds too little over a real field to be worth more
 _SIMULATED_PAIRS = {"minutes": 120, "steps": 0.4, "epochs": 1000}  # for each unit of the budget
 
 
@@ -152,7 +151,7 @@ def _simulated_pairs(folder: Path, job: Job, limit: int | None) -> Pairs:
     ((unit, amount),) = job.budget.items()
     count = limit or int(min(max(_SIMULATED_PAIRS[unit] * amount, 40), 2000))
     if isinstance(job.given, Tensor):
-        capture, size = imperfect_camera(job.given, min(job.loss.settings.most_pixels, _SIMULATED_PIXELS))
+        capture, size = imperfect_camera(job.given, job.loss.settings.most_pixels)
         job.given = None if job.recipe.needs == "camera" else job.given
     else:
         camera = job.given.calibration.camera  # type: ignore[union-attr]

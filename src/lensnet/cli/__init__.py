@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import signal
 import sys
 
 from lensnet.cli.commands import app
@@ -12,6 +13,7 @@ from lensnet.errors import LensnetError
 
 def main() -> None:
     _keep_freed_memory()
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so temporary files are removed
     os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")  # a file that it cannot decode gets our message
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     try:
