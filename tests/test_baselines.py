@@ -33,7 +33,9 @@ def tiny(tmp_path_factory):
     ],
 )
 def test_each_learns_saves_and_loads(tiny, tmp_path, method, more):
-    model = lensnet.train(tiny / "train", method=method, psf=tiny / "psf.png", steps=60, config=SMALL | more, precision="float32")
+    model = lensnet.train(
+        tiny / "train", method=method, psf=tiny / "psf.png", steps=60, config=SMALL | more, precision="float32"
+    )
     scores = [point["psnr"] for point in model.provenance["training"]["curve"]]
     assert max(scores) > scores[0] + 1
     model.save(tmp_path / "m.safetensors")

@@ -1,27 +1,90 @@
-"""The guide's commands and Python run as written, on a small camera and a small budget."""
+"""The guides' commands and Python run as written, on a small camera and a small budget."""
 
 import re
+import runpy
 import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
+import numpy as np
+import pytest
 from cameras import simulate
 
-from lensnet.cli.commands import app
+import lensnet
+from lensnet.io.reading import read_image
+from lensnet.io.writing import write_image
+from lensnet.training.recipes import RECIPES
+from lensnet.training.settings import read_config
 
-GUIDE = (Path(__file__).parent.parent / "docs/training.md").read_text(encoding="utf-8")
+ROOT = Path(__file__).parent.parent
 
 
-def blocks(language):
-    return "".join(re.findall(rf"```{language}\n(.*?)```", GUIDE, re.DOTALL))
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
-def test_the_guide(tmp_path, monkeypatch):
+@pytest.fixture
+def follow(run, tmp_path, monkeypatch):
+    """Runs a guide in a folder with the files that the guides speak of, and returns its Python's names."""
     monkeypatch.chdir(simulate(tmp_path, (24, 32), pairs=16))
     Path("train").rename("pairs")
+    shutil.copytree("test/lensless", "captures")
+    write_image(Path("capture.tif"), read_image("captures/im0.png"))
+    write_image(Path("psf.tif"), read_image("psf.png"))
     Path("psf.png").unlink()
-    for line in blocks("sh").replace("--minutes 15", "--steps 2").splitlines():
-        app(shlex.split(line)[1:], standalone_mode=False)
+
+    def guide(page, python=slice(None)):
+        for line in "".join(blocks(page, "sh")).splitlines():
+            run(*shlex.split(re.sub(r"--minutes \d+", "--steps 2", line))[1:])
+        exec(re.sub(r"minutes=\d+", "steps=2", "".join(blocks(page, "python")[python])), names := {})
+        return names
+
+    return guide
+
+
+def test_from_a_psf(follow):
+    assert follow("psf.md")["picture"].shape == (24, 32, 3)
+    assert np.array_equal(read_image("pictures/im0.png"), read_image("smooth.png"))
+
+
+def test_from_pairs(follow):
+    assert follow("training.md")["picture"].shape == (24, 32, 3)
     assert {"psf.png", "calibrated.report.png", "camera.report.png", "scores.json"} < {p.name for p in Path().iterdir()}
-    names = {}
-    exec(blocks("python").replace("minutes=15", "steps=2"), names)
-    assert names["picture"].shape == (24, 32, 3)
+
+
+def test_research(follow):
+    assert follow("research.md")["light"].shape == (4, 3, 32, 32)
+    assert "| lensnet-lite |" in Path("bench/table.md").read_text(encoding="utf-8")
+
+
+def test_deployment_needs_no_pytorch(follow, camera, trained):
+    pytest.importorskip("onnxruntime")
+    shutil.copy(trained, "camera.safetensors")
+    shutil.copytree(camera / "test/lensless", "captures", dirs_exist_ok=True)
+    write_image(Path("capture.tif"), read_image("captures/im0.png"))
+    assert follow("deploy.md", slice(1))["picture"].shape == (41, 55, 3)
+    without = "import sys; sys.modules.update(torch=None, lensnet=None)\n"
+    subprocess.run([sys.executable, "-c", without + blocks("deploy.md", "python")[1]], check=True)
+    assert np.abs(read_image("picture.png") - lensnet.load(trained)("capture.tif")).max() < 0.003
+
+
+def test_the_configuration(tmp_path):
+    (tmp_path / "c.toml").write_text(blocks("reference.md", "toml")[0])
+    training, network = RECIPES["lensnet"].configure("lensnet", *read_config(tmp_path / "c.toml"))
+    assert (training.batch_size, training.schedule, network.width) == (4, "cosine", 32)
+
+
+def test_the_example(capsys):
+    runpy.run_path(str(ROOT / "examples/own_network.py"))["main"](40)
+    assert min(map(float, re.findall(r"([\d.]+) dB", capsys.readouterr().out))) > 10.5
+
+
+def test_links_lead_somewhere():
+    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+        for path, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            assert (target := page.parent / path if path else page).exists(), (page.name, path)
+            if heading:
+                titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+                assert heading in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]

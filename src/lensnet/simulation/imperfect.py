@@ -37,7 +37,7 @@ class ImperfectCamera:
         light = F.pad(scenes, (columns, columns, rows, rows), mode="replicate") ** uniform(0.95, 1.25)
         light = light + uniform(0, 8) * (light - 0.93).relu()  # what is clipped in a picture is brighter in truth
         light = mix_channels(torch.eye(channels) + 0.02 * torch.randn(channels, channels), light)
-        light = light / (1 + uniform(0, 2) * radial_offsets(ideal.field).square().sum(0))
+        light = light / (1 + uniform(0.5, 4) * radial_offsets(ideal.field).square().sum(0))
 
         glow = uniform(0, 0.15)
         transfer = (1 - glow) * torch.exp(-((self.cycles / log_uniform(60, 400)) ** 2))
@@ -58,7 +58,7 @@ class ImperfectCamera:
 def varied_scene(size: Size, photos: Photos | None) -> Tensor:
     """A screen, a thing on black, or a view that fills the frame."""
     kind = uniform(0, 1)
-    share = uniform(0.55, 1) if kind < 0.45 else uniform(0.25, 0.6) if kind < 0.75 else 1
+    share = uniform(0.65, 1) if kind < 0.5 else uniform(0.25, 0.6) if kind < 0.65 else 1
     height, width = (max(min(round(length * share * uniform(0.9, 1.1)), length), 8) for length in size)
     if photos and uniform(0, 1) < 0.85:
         picture = match_channels(random_view(photos.draw(), (height, width)), 3)
@@ -66,12 +66,10 @@ def varied_scene(size: Size, photos: Photos | None) -> Tensor:
         picture = procedural_scene((height, width))
     picture = picture ** log_uniform(0.9, 2)
     picture = (picture * uniform(0.95, 1.4) / picture.flatten()[::7].quantile(0.99).clamp(min=0.05)).clamp(0, 1)
-    if 0.45 <= kind < 0.75:
+    if 0.5 <= kind < 0.65:
         outline = 0.5 + 0.12 * clouds(1, (height, width), 2.5) - radial_offsets((height, width)).norm(dim=0)
         picture = picture * (outline * 60).sigmoid()
     scene = torch.zeros(3, *size)
-    top, left = (
-        (random_index(spare + 1) + random_index(spare + 1)) // 2 for spare in (size[0] - height, size[1] - width)
-    )
+    top, left = random_index(size[0] - height + 1), random_index(size[1] - width + 1)
     scene[:, top : top + height, left : left + width] = picture
     return scene
