@@ -49,6 +49,8 @@ def test_pictures_replace_neither_inputs_nor_each_other(camera, calibrated, tmp_
         lensnet.reconstruct(inputs, inputs, model=calibrated)
     with pytest.raises(OutputError, match="would both be written"):
         lensnet.reconstruct([inputs, camera / "test/lensless"], tmp_path / "out", model=calibrated)
+    with pytest.raises(OutputError, match="would be lost"):
+        lensnet.reconstruct(camera / "test", camera / "test/lensed", model=calibrated)
     assert (inputs / "im0.png").read_bytes() == (camera / "test/lensless/im0.png").read_bytes()
 
 

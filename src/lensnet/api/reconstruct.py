@@ -20,6 +20,7 @@ from lensnet.models.model import Model
 from lensnet.models.sources import Psf
 
 FORMATS = ("png", "tiff", "npy")
+_OTHER_PICTURES = {".gif", ".exr", ".avif", ".heic", ".pdf"}  # not written, but not meant as a folder's name
 
 
 def reconstruct(
@@ -78,6 +79,7 @@ def _expand(inputs: Sequence[Path]) -> list[Path]:
     for path in inputs:
         if not os.path.exists(split_key(path)[0]):  # noqa: PTH110 (a name that is too long is no error here)
             raise ImageError(f"{path} does not exist. Check the path.")
+        path = path / "lensless" if (path / "lensless").is_dir() else path
         found = list_images(path) if path.is_dir() else [path]
         if not found:
             raise ImageError(f"{path} holds no images. Give the folder that the captures are in, or a video by name.")
@@ -90,7 +92,11 @@ def _plan(sources: list[Path], output: Path, format: str | None, single: bool) -
         raise SettingsError(f"There is no format called {format!r}. Choose png, tiff or npy.")
     if format is not None and any(map(_is_video, [*sources, output])):
         raise SettingsError(f"A video is written as a video. Leave --format out, and end -o in {', '.join(CODECS)}.")
-    if output.is_dir() or output.suffix.lower() not in READABLE | VIDEOS:
+    if output.name in ("lensed", "lensless") and all(
+        (output.parent / name).is_dir() for name in ("lensed", "lensless")
+    ):
+        raise OutputError(f"{output} holds one side of a set of pairs, which would be lost. Choose another folder.")
+    if output.is_dir() or output.suffix.lower() not in READABLE | VIDEOS | _OTHER_PICTURES:
         return [output / _picture_name(source, format or "png") for source in sources]
     if _is_video(output) or any(map(_is_video, sources)):
         if output.suffix.lower() not in CODECS:

@@ -30,7 +30,7 @@ def open_psf(psf: Psf, reader: Reader) -> Tensor | Model:
         if isinstance(model, PsfModel):
             return model.module.point_source.cpu()
         if model.calibration is None:
-            raise ModelFileError(f"{psf} holds no calibrated camera. Give it as --model, or run lensnet calibrate.")
+            raise ModelFileError(f"{psf} holds a network, and no calibrated camera. Make one with lensnet calibrate.")
         plain = {"provenance": {}, "presentation": Presentation(), "bfloat16": False}
         return replace(model, method="calibrated", module=model.calibration, **plain)  # type: ignore[arg-type]
     image = to_tensor(reader(psf, "The PSF"))

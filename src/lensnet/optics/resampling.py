@@ -49,7 +49,9 @@ def shrink(images: Tensor, size: Size) -> Tensor:
 def is_multiple(large: Size, small: Size) -> bool:
     """Whether both could be the same sensor's frame, as opposed to one with a few lines cut off."""
     factor = large[0] / small[0]
-    return large == small or (factor > 1.2 and abs(large[1] / factor - small[1]) <= max(small[1] / small[0], 1))
+    return large == small or (
+        factor > 1.2 and min(small) >= 8 and abs(large[1] / factor - small[1]) <= max(small[1] / small[0], 1)
+    )
 
 
 def centre(images: Tensor, size: Size) -> Tensor:

@@ -1,0 +1,93 @@
+"""Whole commands on small and large inputs: wall time and peak memory.
+
+    python benchmarks/paths.py MODEL PAIRS PSF
+
+MODEL is a lensnet-lite of the camera that took PAIRS, and PSF is that camera's.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import cv2
+from timing import keep_freed_memory, race, report
+
+import lensnet
+from lensnet.io.reading import list_images
+from lensnet.io.writing import write_image
+
+FOLDER = 2000
+
+
+def command(title: str, *arguments: object) -> float:
+    """Through a small process, as one forked from this one would start at this one's peak memory."""
+    line = [sys.executable, "-m", "lensnet", *map(str, arguments)]
+    measure = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True); "
+    measure += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    start = time.perf_counter()
+    kilobytes = int(subprocess.check_output([sys.executable, "-c", measure, *line]))
+    seconds = time.perf_counter() - start
+    print(f"{title:44} {seconds:6.2f} s {kilobytes / 1e6:5.2f} GB", flush=True)
+    return seconds
+
+
+def onnx_beside_pytorch(model: Path, exported: Path, capture: Path) -> None:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = len(os.sched_getaffinity(0))
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # else its idle threads slow the rival
+    session, exact = onnxruntime.InferenceSession(exported, options), lensnet.load(model, precision="float32")
+    image = exact.reader(capture)
+    batch = {"captures": image.transpose(2, 0, 1)[None].copy()}
+    rivals = {"PyTorch, float32": lambda: exact(image), "ONNX Runtime": lambda: session.run(None, batch)}
+    report(exact.method, race(rivals, 10))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    for name in ("model", "pairs", "psf"):
+        parser.add_argument(name, type=Path)
+    options = parser.parse_args()
+    keep_freed_memory()
+    captures, model = list_images(options.pairs / "lensless"), lensnet.load(options.model)
+    with tempfile.TemporaryDirectory() as temporary:
+        folder, image = Path(temporary), model.reader(captures[0])
+        large = round((12e6 / image.shape[0] / image.shape[1]) ** 0.5)
+        for name, source in (("large.tiff", captures[0]), ("large-psf.tiff", options.psf)):
+            write_image(folder / name, cv2.resize(model.reader(source), None, fx=large, fy=large))
+        (folder / "many").mkdir()
+        for number in range(FOLDER):
+            shutil.copy(source := captures[number % len(captures)], folder / "many" / f"{number}{source.suffix}")
+
+        by_model, out = ("--model", options.model), ("-o", folder / "out")
+        command("--help", "--help")
+        command("info, a model", "info", options.model)
+        command("reconstruct --psf, one capture", "reconstruct", captures[0], "--psf", options.psf, *out)
+        command(
+            "reconstruct --psf, 12 megapixels",
+            "reconstruct",
+            folder / "large.tiff",
+            "--psf",
+            folder / "large-psf.tiff",
+            *out,
+        )
+        one = command("reconstruct --model, one capture", "reconstruct", captures[0], *by_model, *out)
+        command("reconstruct --model, 12 megapixels", "reconstruct", folder / "large.tiff", *by_model, *out)
+        many = command(f"reconstruct --model, {FOLDER} captures", "reconstruct", folder / "many", *by_model, *out)
+        own = race({"": lambda: model(image)}, 100)[""]
+        print(f"  {own * FOLDER / (many - one):.0%} of the model's own rate of {1 / own:.1f} frames a second")
+        command("reconstruct --model, to a video", "reconstruct", captures[0].parent, *by_model, "-o", folder / "a.mp4")
+        command(f"evaluate, {len(captures)} pairs", "evaluate", options.pairs, *by_model)
+        command("simulate, 100 pairs", "simulate", "--psf", options.psf, "-o", folder / "simulated")
+        command("export", "export", options.model, "-o", folder / "a.onnx")
+        onnx_beside_pytorch(options.model, folder / "a.onnx", captures[0])
+
+
+if __name__ == "__main__":
+    main()
