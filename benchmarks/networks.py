@@ -28,6 +28,7 @@ SIZE = (320, 320)
 def their_network(checkout: Path, size: tuple[int, int]) -> torch.nn.Module:
     network = runpy.run_path(str(checkout / "models/LensNet.py"))["LensNet"]()
     network.psf = torch.nn.Parameter(torch.rand(1, 3, *size))
+    network.w.data.fill_(1)  # at its first value the filters are rounding noise, which no two programs share
     return network
 
 

@@ -16,7 +16,7 @@ def describe_machine(device: torch.device) -> str:
 
 def keep_freed_memory() -> None:
     """As the command line does. It speeds up the peers too."""
-    ctypes.CDLL(None).mallopt(-1, 1 << 30)
+    ctypes.CDLL(None).mallopt(-1, 2**31 - 1)
     ctypes.CDLL(None).mallopt(-3, 1 << 28)
 
 

@@ -45,7 +45,7 @@ def test_odd_frames_keep_their_size_and_pixels_out_of_range_their_gradient(chann
 
 
 @pytest.mark.parametrize("size", [(70, 37), (64, 48)])
-def test_working_in_strips_changes_nothing(size, monkeypatch):
+def test_working_in_pieces_changes_nothing(size, monkeypatch):
     torch.manual_seed(0)
     network, captures = LensNet(size, 3, LensNetSettings(width=20, depth=2)).eval(), torch.rand(2, 3, *size)
     for name, weight in network.named_parameters():
@@ -53,6 +53,9 @@ def test_working_in_strips_changes_nothing(size, monkeypatch):
             torch.nn.init.normal_(weight)
     whole = network(captures)
     monkeypatch.setattr(strips, "_STRIP_BYTES", 20_000)
+    monkeypatch.setattr(strips, "_MOST_KEPT_VALUES", 0)
+    kept, recomputed = (torch.autograd.grad(one.sum(), network.mask.psf)[0] for one in (whole, network(captures)))
+    assert (kept - recomputed).norm() < 1e-2 * kept.norm()
     with torch.no_grad():
         assert whole.std() > 0.05 and torch.allclose(network(captures), whole, atol=1e-4)
 

@@ -30,5 +30,5 @@ def _keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         trim_threshold, mmap_threshold = -1, -3
-        mallopt(trim_threshold, 1 << 30)
+        mallopt(trim_threshold, 2**31 - 1)
         mallopt(mmap_threshold, 1 << 28)

@@ -7,9 +7,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lensnet.errors import SettingsError
-from lensnet.networks.strips import in_planes, in_strips
+from lensnet.networks.strips import image_by_image, in_planes, in_strips
 from lensnet.networks.unet import side_by_side
-from lensnet.optics.fourier import Size, by_columns, circular_filter, size_of
+from lensnet.optics.fourier import Size, by_columns, size_of
+from lensnet.optics.operators import Convolution
 from lensnet.optics.resampling import centre
 
 MakeStage = Callable[[int, int, int], nn.Module]  # of input, middle and output channels
@@ -89,12 +90,13 @@ class _Convolution(nn.Sequential):
 class Stage(nn.Module):
     def __init__(self, inputs: int, middle: int, outputs: int, reconstruction_block: bool) -> None:
         super().__init__()
+        self.middle = middle
         self.enter = _Convolution(inputs, middle)
         self.block = ReconstructionBlock(middle) if reconstruction_block else nn.Identity()
         self.leave = _Convolution(middle, outputs)
 
     def forward(self, *parts: Tensor) -> Tensor:
-        return self.leave(self.block(self.enter(*parts)))
+        return image_by_image(lambda *own: self.leave(self.block(self.enter(*own))), parts, self.middle)
 
 
 class SpatialCompression(nn.Module):
@@ -143,6 +145,11 @@ class CodedMaskSimulator(nn.Module):
         return self.encoder((self.psf * self.scale).contiguous(memory_format=torch.channels_last))
 
 
+def _filter_planes(planes: Tensor, gains: Tensor) -> Tensor:
+    size = size_of(planes)
+    return Convolution(gains, planes.new_ones(()).expand(1, *size), size, size)(planes)
+
+
 class WienerFusion(nn.Module):
     """WNFB, equations 4 and 5: `ifftshift(irfft2(conj(K) rfft2(features) / (|K|^2 + delta)))` for each channel."""
 
@@ -161,4 +168,4 @@ class WienerFusion(nn.Module):
         return by_columns(spectra.conj() / (power + self.delta_sign * self.log_delta.exp()))
 
     def forward(self, features: Tensor, gains: Tensor) -> Tensor:
-        return in_planes(circular_filter, features, gains)
+        return in_planes(_filter_planes, features, gains)

@@ -1,18 +1,26 @@
-"""Runs layers on a few rows or channels at a time, so that temporaries stay in the cache and cost no page faults."""
+"""Runs layers on a few rows, channels or images at a time, so that temporaries cost no page faults."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from lensnet.networks.unet import side_by_side
 
 _STRIP_BYTES = 3 << 20
+_MOST_KEPT_VALUES = 8_000_000  # in one feature map of a batch
 
 
 def _works_in_pieces(features: Tensor) -> bool:
     """Training keeps its temporaries anyway, and other devices gain nothing."""
     eager = not (torch.is_grad_enabled() or torch.compiler.is_compiling())
     return eager and features.is_cpu and features.nbytes > 2 * _STRIP_BYTES
+
+
+def _is_large(features: Tensor, channels: int) -> bool:
+    return torch.is_grad_enabled() and features.is_cpu and features[:, 0].numel() * channels >= _MOST_KEPT_VALUES
 
 
 def in_strips(layers: Callable[..., Tensor], *inputs: Tensor, reach: int = 0) -> Tensor:
@@ -31,10 +39,25 @@ def in_strips(layers: Callable[..., Tensor], *inputs: Tensor, reach: int = 0) ->
     return whole
 
 
+def image_by_image(layers: Callable[..., Tensor], inputs: Sequence[Tensor], channels: int) -> Tensor:
+    """`layers(*inputs)`, for layers of this many `channels` that take each image alone.
+
+    In training on a CPU, large maps are computed again for the backward pass. That is faster than getting fresh memory
+    to keep them in.
+    """
+    if not _is_large(inputs[0], channels):
+        return layers(*inputs)
+    images = zip(*(part.split(1) for part in inputs), strict=True)
+    return torch.cat([checkpoint(layers, *image, use_reentrant=False) for image in images])
+
+
 def in_planes(operation: Callable[[Tensor, Tensor], Tensor], features: Tensor, weights: Tensor) -> Tensor:
     """`operation(features, weights)` in float32, for one that takes each channel alone. Channels stay last."""
     if not _works_in_pieces(features):
-        return operation(features.float(), weights).to(features.dtype, memory_format=torch.channels_last)
+        count = 16 if _is_large(features, features.shape[1]) else features.shape[1]
+        pieces = zip(features.split(count, 1), weights.split(count, 1), strict=True)
+        done = (operation(some.to(torch.float32, memory_format=torch.contiguous_format), own) for some, own in pieces)
+        return side_by_side([some.to(features.dtype, memory_format=torch.channels_last) for some in done])
     planes, result = torch.empty(features.shape, dtype=features.dtype), torch.empty_like(features)
     # A change of layout is three times faster in blocks that fit the cache.
     for target, rows in zip(planes.split(8, 2), features.split(8, 2), strict=True):
