@@ -7,8 +7,6 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from lensnet.networks.unet import side_by_side
-
 _STRIP_BYTES = 3 << 20
 _MOST_KEPT_VALUES = 8_000_000  # in one feature map of a batch
 
@@ -17,10 +15,6 @@ def _works_in_pieces(features: Tensor) -> bool:
     """Training keeps its temporaries anyway, and other devices gain nothing."""
     eager = not (torch.is_grad_enabled() or torch.compiler.is_compiling())
     return eager and features.is_cpu and features.nbytes > 2 * _STRIP_BYTES
-
-
-def _is_large(features: Tensor, channels: int) -> bool:
-    return torch.is_grad_enabled() and features.is_cpu and features[:, 0].numel() * channels >= _MOST_KEPT_VALUES
 
 
 def in_strips(layers: Callable[..., Tensor], *inputs: Tensor, reach: int = 0) -> Tensor:
@@ -45,7 +39,7 @@ def image_by_image(layers: Callable[..., Tensor], inputs: Sequence[Tensor], chan
     In training on a CPU, large maps are computed again for the backward pass. That is faster than getting fresh memory
     to keep them in.
     """
-    if not _is_large(inputs[0], channels):
+    if not (torch.is_grad_enabled() and inputs[0].is_cpu) or inputs[0][:, 0].numel() * channels < _MOST_KEPT_VALUES:
         return layers(*inputs)
     images = zip(*(part.split(1) for part in inputs), strict=True)
     return torch.cat([checkpoint(layers, *image, use_reentrant=False) for image in images])
@@ -54,10 +48,7 @@ def image_by_image(layers: Callable[..., Tensor], inputs: Sequence[Tensor], chan
 def in_planes(operation: Callable[[Tensor, Tensor], Tensor], features: Tensor, weights: Tensor) -> Tensor:
     """`operation(features, weights)` in float32, for one that takes each channel alone. Channels stay last."""
     if not _works_in_pieces(features):
-        count = 16 if _is_large(features, features.shape[1]) else features.shape[1]
-        pieces = zip(features.split(count, 1), weights.split(count, 1), strict=True)
-        done = (operation(some.to(torch.float32, memory_format=torch.contiguous_format), own) for some, own in pieces)
-        return side_by_side([some.to(features.dtype, memory_format=torch.channels_last) for some in done])
+        return operation(features.float(), weights).to(features.dtype, memory_format=torch.channels_last)
     planes, result = torch.empty(features.shape, dtype=features.dtype), torch.empty_like(features)
     # A change of layout is three times faster in blocks that fit the cache.
     for target, rows in zip(planes.split(8, 2), features.split(8, 2), strict=True):
