@@ -17,7 +17,7 @@ from lensnet.training.loss import Loss
 from lensnet.training.settings import TrainingSettings
 
 
-@pytest.mark.parametrize("shape", [(2, 3, 31, 40), (1, 1, 12, 7)])
+@pytest.mark.parametrize("shape", [(2, 3, 31, 40), (1, 1, 12, 7), (1, 1, 258, 520)])
 def test_ssim_is_that_of_torchmetrics(shape):
     torch.manual_seed(0)
     truths = torch.rand(shape).cumsum(3) / shape[3]

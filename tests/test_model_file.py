@@ -71,6 +71,19 @@ def test_nan_is_never_saved_and_nothing_is_replaced_unasked(trained, tmp_path):
     assert path.read_bytes() == trained.read_bytes()
 
 
+@pytest.mark.parametrize(
+    ("part", "key", "value"),
+    [("framing", "region", [0, 0, 0, 5]), ("framing", "grid", [8000, 8000]), ("structure", "network", {"width": 192})],
+)
+def test_a_file_cannot_ask_for_more_than_it_holds(tmp_path, part, key, value):
+    description, tensors = model_file.read_model_file(STORED / "format-1-lenslessgan.safetensors")
+    description[part][key] = value
+    model_file.write_model_file(tmp_path / "m", description, tensors)
+    with pytest.raises(ModelFileError, match="damaged") as refusal:
+        lensnet.load(tmp_path / "m")
+    assert not isinstance(refusal.value.__cause__, RuntimeError)  # as it would be after building the module
+
+
 def places(value, path=()):
     yield path
     if isinstance(value, dict | list):
@@ -84,7 +97,7 @@ def test_any_metadata_gives_a_picture_or_a_clear_error(method, tmp_path):
     description, tensors = model_file.read_model_file(STORED / f"format-1-{method}.safetensors")
     description["provenance"] = {}
     capture, choose = np.load(STORED / "format-1.npz")["capture"], random.Random(0).choice
-    values = [None, True, -1, 0, 3, 10**6, 10**30, 1e308, "", "x", [], [1], [10**5, 10**5], [[]], {}, {"a": 1}]
+    values = [None, True, -1, 0, 3, 5000, 10**6, 10**30, 1e308, "", "x", [], [1], [10**5, 10**5], [[]], {}, {"a": 1}]
     refused = 0
     for _ in range(150):
         changed = inner = copy.deepcopy(description)

@@ -17,7 +17,7 @@ from lensnet.data.layouts import open_pairs
 from lensnet.data.pairs import Pairs
 from lensnet.devices import choose_device, seeded, uses_bfloat16
 from lensnet.errors import OutputError, SettingsError, import_extra
-from lensnet.io.files import PathLike
+from lensnet.io.files import PathLike, check_writable
 from lensnet.io.reading import Reader
 from lensnet.models.loading import load
 from lensnet.models.model import Model
@@ -82,6 +82,7 @@ def train(
         raise SettingsError("A run is resumed from the checkpoint beside its output. Give that output.")
     if tensorboard is not None:
         import_extra("tensorboard", "tensorboard", "--tensorboard")
+        check_writable(Path(tensorboard) / "events", overwrite=True)
     checkpoint = None if output is None else checkpoint_path(output)
     unfinished = checkpoint is not None and checkpoint.exists()
     if unfinished and not (resume or overwrite):

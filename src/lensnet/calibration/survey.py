@@ -175,7 +175,7 @@ def _frame(stack: Stack, placement: Placement, good: list[int]) -> Framing:
         capture_size=stack.capture_size,
         scene_size=stack.scene_size,
         channels=channels,
-        grid=stack.scene_size,
+        grid=size_of(stack.captures),
         region=region,
         binning=stack.binning,
         quarter_turns=placement.quarter_turns,

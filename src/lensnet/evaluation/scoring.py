@@ -18,7 +18,7 @@ from lensnet.metrics.fidelity import SMALLEST_SSIM_SIDE, psnr, ssim
 from lensnet.metrics.lpips import Lpips
 from lensnet.models.model import Model
 from lensnet.optics.fourier import Size, size_of
-from lensnet.optics.framing import Box, crop, scale_box
+from lensnet.optics.framing import Box, crop, lies_within, scale_box
 from lensnet.optics.resampling import match_channels, resize, to_tensor
 
 _REGION_PAIRS = 32
@@ -104,13 +104,7 @@ def _find_region(pairs: Pairs, size: Size) -> Box:
 
 
 def _check_region(region: Box, size: Size, pair: Pair) -> None:
-    top, left, height, width = region
-    if (
-        min(top, left) < 0
-        or min(height, width) < SMALLEST_SSIM_SIDE
-        or top + height > size[0]
-        or left + width > size[1]
-    ):
+    if not lies_within(region, size) or min(region[2:]) < SMALLEST_SSIM_SIDE:
         raise SettingsError(
             f"The region {region} does not fit {pair.scene}, which is {size[0]}x{size[1]}. "
             f"Give top, left, height and width inside it, at least {SMALLEST_SSIM_SIDE} pixels a side."

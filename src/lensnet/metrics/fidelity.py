@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 _SSIM_RADIUS, _SSIM_SIGMA = 5, 1.5
+_BLOCK = 256
 SMALLEST_SSIM_SIDE = _SSIM_RADIUS + 1
 
 
@@ -15,12 +16,13 @@ def psnr(pictures: Tensor, truths: Tensor) -> Tensor:
 def ssim(pictures: Tensor, truths: Tensor) -> Tensor:
     """Wang et al. 2004 with an 11 x 11 Gaussian window and mirrored edges: the value that torchmetrics gives.
 
-    Written as two matrix products, which on a CPU are many times faster than its convolution, backwards above all.
+    Written as matrix products, which on a CPU are many times faster than its convolution, backwards above all.
     """
-    rows, columns = (_window_matrix(n).to(pictures) for n in pictures.shape[-2:])
+    rows, columns = (_window_blocks(n, pictures) for n in pictures.shape[-2:])
 
     def local_mean(images: Tensor) -> Tensor:
-        return rows @ (images @ columns.T)
+        across = torch.cat([images[..., span] @ block.T for span, block in columns], dim=-1)
+        return torch.cat([block @ across[..., span, :] for span, block in rows], dim=-2)
 
     mean, true_mean = local_mean(pictures), local_mean(truths)
     product, squares = mean * true_mean, mean**2 + true_mean**2
@@ -30,8 +32,14 @@ def ssim(pictures: Tensor, truths: Tensor) -> Tensor:
     return similarity.mean((1, 2, 3))
 
 
-def _window_matrix(length: int) -> Tensor:
+def _window_blocks(length: int, like: Tensor) -> list[tuple[slice, Tensor]]:
+    """The band of the matrix that smooths one axis, in blocks of rows, each with the columns that it spans."""
     offsets = torch.arange(-_SSIM_RADIUS, _SSIM_RADIUS + 1)
-    weights = torch.softmax(-0.5 * (offsets / _SSIM_SIGMA) ** 2, dim=0).expand(length, -1)
-    sources = length - 1 - (length - 1 - (torch.arange(length)[:, None] + offsets).abs()).abs()
-    return torch.zeros(length, length).scatter_add_(1, sources.clamp(min=0), weights)
+    weights = torch.softmax(-0.5 * (offsets / _SSIM_SIGMA) ** 2, dim=0)
+    mirrored = length - 1 - (length - 1 - (torch.arange(length)[:, None] + offsets).abs()).abs()
+    blocks = []
+    for sources in mirrored.clamp(min=0).split(_BLOCK):
+        first, stop = int(sources.min()), int(sources.max()) + 1
+        block = torch.zeros(len(sources), stop - first).scatter_add_(1, sources - first, weights.expand(sources.shape))
+        blocks.append((slice(first, stop), block.to(like)))
+    return blocks

@@ -27,6 +27,7 @@ from lensnet.optics.framing import Box, Framing, scale_box
 from lensnet.optics.resampling import bin_pixels, is_multiple, match_channels, resize, shrink, to_array, to_tensor
 from lensnet.solvers.calibrated import CalibratedInverse
 
+_MOST_ENLARGEMENT = 8
 _HARMLESS_ROUNDING = 52.0  # dB between precisions; that moves the PSNR of a 32 dB model by under 0.05 dB
 
 
@@ -164,6 +165,8 @@ class Model:
         self._require_frame(size, name, "this camera's captures are")
         if capture.shape[2] < self.framing.channels and not (self.habits and not self.habits.exposure.known):
             raise ImageError(f"{name} is grey, but this camera's captures are in colour. Give the colour file.")
+        if _MOST_ENLARGEMENT * size[0] < own[0]:
+            raise ImageError(f"{name} is {size[0]}x{size[1]}, far smaller than {own[0]}x{own[1]}. Give the full frame.")
         if size < own:
             note(f"Captures of {size[0]}x{size[1]} are enlarged to this camera's {own[0]}x{own[1]}: detail is lost.")
         tensor = match_channels(to_tensor(capture)[None], self.framing.channels)
@@ -203,6 +206,8 @@ class Model:
                 return self.module(capture.to(self.device)).float().clamp(0, 1).cpu()
 
         picture = run(self.bfloat16)
+        if self.habits and picture.sum().isnan():
+            raise ImageError("A capture's values overflow this model. Check the capture, and any --exposure.")
         if self._frames_to_trial:
             self._frames_to_trial -= 1
             if not self._frames_to_trial:

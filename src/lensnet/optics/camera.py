@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from lensnet.errors import SettingsError
 from lensnet.optics.fourier import Size
 from lensnet.optics.framing import Box, Framing
 from lensnet.optics.operators import CameraOperator, Convolution, polynomial_windows
@@ -58,6 +59,9 @@ class Camera(nn.Module):
         self.sensor: Size = (framing.sensor[0] // layout.binning, framing.sensor[1] // layout.binning)
         self.grid: Size = (round(framing.grid[0] / layout.binning), round(framing.grid[1] / layout.binning))
         self.field: Size = layout.field[2:]
+        spans = zip(layout.field[:2], self.field, self.grid, strict=True)
+        if not all(-length < start < scene for start, length, scene in spans):
+            raise SettingsError(f"The field {layout.field} lies outside the scene.")
         channels = framing.channels
         finish = torch.zeros(2, channels, *framing.grid)
         finish[0] = 1

@@ -17,6 +17,11 @@ def crop(images: Tensor, box: Box) -> Tensor:
     return images[..., top : top + height, left : left + width]
 
 
+def lies_within(box: Box, size: Size) -> bool:
+    top, left, height, width = box
+    return 0 <= top < top + height <= size[0] and 0 <= left < left + width <= size[1]
+
+
 def scale_box(box: Box, frame: Size, size: Size) -> Box:
     """The same part of a frame at another resolution."""
     (top, bottom), (left, right) = (
@@ -56,8 +61,10 @@ class Framing:
             all(len(size) == 2 and min(size) > 0 and size[0] * size[1] <= PIXEL_LIMIT for size in sizes)
             and self.channels in (1, 3)
             and 1 <= self.binning <= min(self.capture_size)
+            and max(self.grid) <= 3 * max(self.sensor)
             and sorted(self.channel_order) == [0, 1, 2]
-            and len(self.region) == 4
+            and 0 <= self.quarter_turns < 4
+            and lies_within(self.region, self.scene_size)
         ):
             raise SettingsError(f"{self} describes no camera.")
 

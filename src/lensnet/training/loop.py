@@ -95,7 +95,14 @@ class Run:
                     log("training/learning_rate", rate, history.steps)
                 pace = (time.monotonic() - start) / (done - first_done) if done > first_done + 0.002 else None
                 status = f"step {history.steps}, best {history.best_psnr:.2f} dB"
-                report(Progress("Training", done, pace and pace * (1 - done), status))
+                report(
+                    Progress(
+                        "Training",
+                        done,
+                        pace and min(pace * (1 - done), max(budget.deadline - time.monotonic(), 0)),
+                        status,
+                    )
+                )
         if history.recent_steps:
             self._check(log)
         learner.network.load_state_dict(self.best)
