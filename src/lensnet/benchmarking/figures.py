@@ -21,7 +21,7 @@ _ZOOM = 5  # the inset shows this fraction of a side
 def draw_comparison(path: Path, examples: list[dict[str, Image]], region: Box) -> None:
     """Each example has pictures under their titles: the capture first, the scene last."""
     top, left, height, width = region
-    columns = min(len(examples[0]), _COLUMNS)
+    columns = math.ceil(len(examples[0]) / math.ceil(len(examples[0]) / _COLUMNS))
     rows = math.ceil(len(examples[0]) / columns)
     size = 3 * columns, len(examples) * rows * (3 * min(height / width, 1.5) + 0.35)
     figure = Figure(figsize=size, layout="constrained")

@@ -106,6 +106,7 @@ def _recipe(name: str, needs: Any, **training: Any) -> Recipe:
 
 
 _ADAM = {"optimizer": "adam", "beta2": 0.999, "gradient_clip": 0, "ssim_weight": 0, "learning_rate": 5e-4}
+_BATCHED = _ADAM | {"batch_size": 4}  # normalising a batch of one would take away each picture's level and colour
 
 RECIPES = {
     "lensnet-lite": Recipe(
@@ -113,11 +114,11 @@ RECIPES = {
     ),
     **{name: _recipe(name, "learned psf") for name in ("lensnet", "lensnet-three-down", "lensnet-no-recb")},
     "lensnet-fixed-psf": _recipe("lensnet-fixed-psf", "measured psf"),
-    "tiknet": _recipe("tiknet", "measured psf", **_ADAM),
+    "tiknet": _recipe("tiknet", "measured psf", **_BATCHED),
     "flatnet": _recipe("flatnet", "measured psf", **_ADAM, feature_weight=1.2, adversarial_weight=0.6),
-    "lenslessgan": _recipe("lenslessgan", "nothing", **_ADAM, adversarial_weight=0.01),
+    "lenslessgan": _recipe("lenslessgan", "nothing", **_BATCHED, adversarial_weight=0.01),
     "udn": _recipe("udn", "measured psf", **_ADAM),
-    "mwdn": _recipe("mwdn", "measured psf", **_ADAM),
+    "mwdn": _recipe("mwdn", "measured psf", **_BATCHED),
 }
 
 
