@@ -60,7 +60,7 @@ def test_the_papers_recipe_trains_under_changes_of_ones_own(camera):
 
 def test_training_from_a_psf_alone_gives_a_model_of_its_camera(camera):
     model = lensnet.train(psf=camera / "psf.png", steps=40, config={"width": 8})
-    assert model.provenance["simulated"]
+    assert model(read_image(camera / "test/lensless/im0.png").mean(2).repeat(2, 0).repeat(2, 1)).shape == (82, 110, 1)
     assert psnr(camera, model=model, fit_gain=True) > psnr(
         camera, psf=camera / "psf.png", method="wiener", fit_gain=True
     )

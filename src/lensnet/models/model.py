@@ -22,7 +22,7 @@ from lensnet.models.file import write_model_file
 from lensnet.models.fingerprint import AXES, reversed_axes
 from lensnet.models.methods import STORED
 from lensnet.models.presentation import Presentation
-from lensnet.optics.fourier import Size
+from lensnet.optics.fourier import Size, size_of
 from lensnet.optics.framing import Box, Framing, scale_box
 from lensnet.optics.resampling import bin_pixels, is_multiple, match_channels, resize, shrink, to_array, to_tensor
 from lensnet.solvers.calibrated import CalibratedInverse
@@ -102,7 +102,9 @@ class Model:
             if memory["gain"] is None:  # a black frame says nothing of those to come
                 del memory["gain"]
         picture = match_channels(picture, min(capture.shape[2], len(picture)))
-        return to_array(self.presentation.apply(picture, self.framing.region))
+        if self._stands_for_a_psf and self.framing.scene_size == self.framing.capture_size:
+            picture = resize(picture[None], (capture.shape[0], capture.shape[1]))[0].clamp(0, 1)
+        return to_array(self.presentation.apply(picture, self.field_of_view(size_of(picture))))
 
     def iterate(self, capture: Image, name: str) -> Iterator[tuple[float, Callable[[], Image]]]:
         """As the work goes on, the share that is done and a function that gives the picture so far."""
@@ -152,6 +154,11 @@ class Model:
         pattern = {"habits.pattern": self.habits.pattern} if self.habits else {}
         write_model_file(Path(path), self.describe(), self.module.state_dict() | pattern)
 
+    @property
+    def _stands_for_a_psf(self) -> bool:
+        """Trained on simulations alone, so its pictures take each capture's size and colours, as a solver's do."""
+        return self.habits is not None and not self.habits.exposure.known
+
     def _require_frame(self, size: Size, name: str, what: str) -> None:
         own = self.framing.capture_size
         if not is_multiple(max(size, own), min(size, own)):
@@ -163,7 +170,7 @@ class Model:
     def _fit(self, capture: Image, name: str) -> Tensor:
         size, own = (capture.shape[0], capture.shape[1]), self.framing.capture_size
         self._require_frame(size, name, "this camera's captures are")
-        if capture.shape[2] < self.framing.channels and not (self.habits and not self.habits.exposure.known):
+        if capture.shape[2] < self.framing.channels and not self._stands_for_a_psf:
             raise ImageError(f"{name} is grey, but this camera's captures are in colour. Give the colour file.")
         if _MOST_ENLARGEMENT * size[0] < own[0]:
             raise ImageError(f"{name} is {size[0]}x{size[1]}, far smaller than {own[0]}x{own[1]}. Give the full frame.")

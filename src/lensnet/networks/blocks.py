@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from lensnet.errors import SettingsError
 from lensnet.networks.strips import image_by_image, in_planes, in_strips
 from lensnet.networks.unet import side_by_side
-from lensnet.optics.fourier import Size, by_columns, size_of
+from lensnet.optics.fourier import Size, by_columns, circular_filter, size_of
 from lensnet.optics.operators import Convolution
 from lensnet.optics.resampling import centre
 
@@ -146,7 +146,9 @@ class CodedMaskSimulator(nn.Module):
 
 
 def _filter_planes(planes: Tensor, gains: Tensor) -> Tensor:
-    size = size_of(planes)
+    if not torch.is_grad_enabled():
+        return circular_filter(planes, gains)
+    size = size_of(planes)  # the same product, with the operator's cheaper gradient
     return Convolution(gains, planes.new_ones(()).expand(1, *size), size, size)(planes)
 
 
