@@ -41,12 +41,12 @@ def onnx_beside_pytorch(model: Path, exported: Path, capture: Path) -> None:
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = len(os.sched_getaffinity(0))
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # else its idle threads slow the rival
     session, exact = onnxruntime.InferenceSession(exported, options), lensnet.load(model, precision="float32")
     image = exact.reader(capture)
     batch = {"captures": image.transpose(2, 0, 1)[None].copy()}
     rivals = {"PyTorch, float32": lambda: exact(image), "ONNX Runtime": lambda: session.run(None, batch)}
-    report(exact.method, race(rivals, 10))
+    # One after the other: the idle threads of each would slow the other's next call.
+    report(exact.method, {name: race({name: work}, 15, warm_up=5)[name] for name, work in rivals.items()})
 
 
 def main() -> None:

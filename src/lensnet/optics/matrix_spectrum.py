@@ -19,9 +19,14 @@ class MatrixSpectrum:
 
     @classmethod
     def of(cls, images: Tensor, canvas: tuple[int, int]) -> "MatrixSpectrum":
-        across = _waves(canvas[1], canvas[1] // 2 + 1, images.shape[-1]).T
+        return cls.of_extended(images, np.eye(canvas[0], images.shape[-2]), np.eye(canvas[1], images.shape[-1]))
+
+    @classmethod
+    def of_extended(cls, images: Tensor, rows: np.ndarray, columns: np.ndarray) -> "MatrixSpectrum":
+        """Of `rows @ images @ columns.T`, at the cost of the images alone."""
+        across = np.fft.rfft(columns, axis=0).T
         half = cls(images @ _constant(across.real), images @ _constant(across.imag))
-        return half._mix_rows(_waves(canvas[0], canvas[0], images.shape[-2]))
+        return half._mix_rows(np.fft.fft(rows, axis=0))
 
     def inverse(self, canvas: tuple[int, int], size: tuple[int, int]) -> Tensor:
         half = self._mix_rows(_waves(canvas[0], size[0], canvas[0]).conj() / canvas[0])

@@ -1,10 +1,14 @@
 """The Wiener filter, from one PSF."""
 
+from typing import Any
+
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lensnet.optics.fourier import by_columns, fast_length, fourier_frequencies, from_spectrum, size_of, to_spectrum
+from lensnet.optics.matrix_spectrum import MatrixSpectrum
 from lensnet.optics.point_source import psf_on_canvas
 
 
@@ -28,14 +32,26 @@ class Wiener(nn.Module):
         power = spectrum.abs().square()
         growth = 0.3 + (fourier_frequencies(canvas).to(power) * max(height, width) / 24) ** 2
         gains = by_columns(spectrum.conj() / (power + 0.6 * strength * power.mean() * growth))
-        rows, columns = (
-            torch.sin(torch.pi / 2 * (torch.minimum(index, index.flip(0)) / max(margin, 1)).clamp(max=1)) ** 2
-            for index, margin in ((torch.arange(canvas[0]), top), (torch.arange(canvas[1]), left))
-        )
         self.gains = nn.Parameter(torch.view_as_real(gains), requires_grad=False)
-        self.register_buffer("taper", (rows[:, None] * columns).to(power), persistent=False)
+        self.register_buffer(
+            "taper", torch.from_numpy(np.outer(*map(_taper, (height, width), canvas))).to(power), persistent=False
+        )
 
     def forward(self, captures: Tensor) -> Tensor:
-        extended = F.pad(captures.float(), self.padding, mode="replicate") * self.taper
-        spectrum = to_spectrum(extended, self.canvas) * torch.view_as_complex(self.gains)
-        return from_spectrum(spectrum, self.canvas, size_of(captures))
+        spectrum: Any
+        if torch.compiler.is_exporting():
+            spectrum = MatrixSpectrum.of_extended(captures, *map(_extension, size_of(captures), self.canvas))
+        else:
+            spectrum = to_spectrum(F.pad(captures.float(), self.padding, mode="replicate") * self.taper, self.canvas)
+        return from_spectrum(spectrum * torch.view_as_complex(self.gains), self.canvas, size_of(captures))
+
+
+def _taper(length: int, canvas: int) -> np.ndarray:
+    from_edge = np.minimum(np.arange(canvas), np.arange(canvas)[::-1])
+    return np.sin(np.pi / 2 * np.minimum(from_edge / max((canvas - length) // 2, 1), 1)) ** 2
+
+
+def _extension(length: int, canvas: int) -> np.ndarray:
+    """Padding and taper along one axis, as a matrix."""
+    sources = (np.arange(canvas) - (canvas - length) // 2).clip(0, length - 1)
+    return np.eye(length)[sources] * _taper(length, canvas)[:, None]
