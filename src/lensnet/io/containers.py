@@ -34,13 +34,9 @@ def encoded_entry(content: bytes) -> Entry:
         pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
         if pixels is None:
             raise ValueError("not decodable")
-        return (
-            pixels
-            if pixels.ndim == 2
-            else pixels[..., 0]
-            if header.mode == "LA" or pixels.shape[2] < 3
-            else pixels[..., 2::-1]
-        )
+        if pixels.ndim == 2 or pixels.shape[2] < 3 or header.mode == "LA":
+            return np.atleast_3d(pixels)[..., 0]
+        return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
 
     try:  # Pillow reads the header alone; it would cut 16-bit colour to 8 bits
         header = PIL.Image.open(io.BytesIO(content), formats=["PNG", "JPEG", "BMP", "PPM", "WEBP", "TIFF"])
