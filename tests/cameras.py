@@ -5,7 +5,7 @@ import numpy as np
 from lensnet.data.layouts import open_pairs
 from lensnet.devices import seeded
 from lensnet.io.writing import write_image
-from lensnet.optics.resampling import to_array
+from lensnet.optics.resampling import centre, to_array
 from lensnet.simulation.captures import Sensor
 from lensnet.simulation.masks import diffuser_psf
 from lensnet.simulation.pairs import ideal_camera, write_pairs
@@ -14,13 +14,13 @@ from lensnet.simulation.scenes import procedural_scene
 SIZE = (41, 55)
 
 
-def simulate(folder, size, pairs, channels=3, noise=0.002, seed=0):
+def simulate(folder, size, pairs, channels=3, noise=0.002, seed=0, picture=None):
     with seeded(seed):
         psf = diffuser_psf(size)
         for split, count in (("train", pairs), ("test", 6)):
             write_pairs(
                 folder / split,
-                ((f"im{n}", procedural_scene(size, channels)) for n in range(count)),
+                ((f"im{n}", centre(procedural_scene(picture or size, channels), size)) for n in range(count)),
                 ideal_camera(psf, Sensor(noise)),
             )
     write_image(folder / "psf.png", to_array(psf / psf.max()), deep=True)

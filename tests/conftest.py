@@ -2,10 +2,13 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 from cameras import SIZE, simulate
 
 import lensnet
 from lensnet.cli.commands import app
+
+torch.set_num_threads(1)  # the tensors are small, so two test processes use the cores better
 
 
 @pytest.fixture(scope="session")

@@ -5,10 +5,15 @@ import warnings
 import cv2
 import numpy as np
 import pytest
+import torch
 from cameras import read_all
 
 import lensnet
+from lensnet.devices import seeded
 from lensnet.errors import ImageError, LensnetWarning
+from lensnet.optics.resampling import to_array, to_tensor
+from lensnet.simulation.captures import Sensor
+from lensnet.simulation.pairs import ideal_camera
 
 
 def agreement(first, second):
@@ -64,6 +69,14 @@ def test_the_published_array_and_tiff_reconstruct_alike(shared, real_camera):
 def test_a_simulated_camera_at_another_bit_depth(camera, trained, factor):
     model, captures = lensnet.load(trained), np.stack(read_all(camera / "test")[0])
     assert agreement(model(captures * factor), model(captures)) > 25
+
+
+def test_a_whiter_scene_than_any_in_training_is_left_alone(camera, calibrated):
+    psf, scene = to_tensor(lensnet.Reader()(camera / "psf.png")), torch.ones(1, 3, 41, 55)
+    scene[..., 15:25, 20:35] = 0
+    with seeded(0):
+        capture = to_array(ideal_camera(psf / psf.sum(), Sensor())(scene)[0])
+    assert np.array_equal(lensnet.load(calibrated)(capture), lensnet.open_model(model=calibrated, exposure=1)(capture))
 
 
 @pytest.mark.parametrize(

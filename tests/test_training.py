@@ -38,11 +38,11 @@ def test_lite_learns_and_moves_its_psf(camera, calibrated, trained):
 
 
 def test_lensnet_beats_the_wiener_filter_on_unseen_scenes(tmp_path):
-    camera = simulate(tmp_path, (32, 32), pairs=200)
-    model = lensnet.train(
-        camera / "train", method="lensnet", steps=300, config={"width": 8, "depth": 2, "batch_size": 4}
-    )
-    assert psnr(camera, model=model) > psnr(camera, psf=camera / "psf.png", method="wiener") + 2
+    camera = simulate(tmp_path, (32, 32), pairs=200, picture=(14, 14))
+    config = {"width": 8, "depth": 2, "batch_size": 4}
+    model = lensnet.train(camera / "train", method="lensnet", steps=400, config=config, precision="float32")
+    wiener = lensnet.evaluate(camera / "test", psf=camera / "psf.png", method="wiener")
+    assert lensnet.evaluate(camera / "test", model=model).frame.psnr > wiener.frame.psnr + 2
 
 
 def test_the_papers_recipe():

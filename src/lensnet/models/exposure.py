@@ -17,7 +17,7 @@ from lensnet.optics.framing import Box, crop
 
 @dataclass(frozen=True)
 class UsualExposure:
-    levels: tuple[float, ...]  # the lowest, median and highest mean of a capture
+    levels: tuple[float, ...]  # the lowest and median mean of a capture, and that of a white scene
     noise: tuple[float, ...]  # its variance as `a + b mean + c mean^2`; empty where that does not tell the scale
     scatter: float  # the factor by which usual captures may seem to be off, by their noise
     whiteness: float  # of the noise, at the least
@@ -46,8 +46,9 @@ def learn_exposure(captures: Tensor, scenes: Tensor, shortfall: float) -> UsualE
     errors = torch.tensor([abs(math.log(_gain_by_noise(noise, reading) or 9)) for reading in readings])
     highlights, clipped = torch.tensor([_highlights(scene) for scene in scenes]).T
     lowest, low, median = (highlights.quantile(torch.tensor([0, 0.1, 0.5])) * min(shortfall, 1)).tolist()
+    white = torch.maximum(means.max(), means.mean() / scenes.mean().clamp(min=0.05))
     return UsualExposure(
-        tuple(means.quantile(means.new_tensor([0, 0.5, 1])).clamp(min=1e-30).tolist()),
+        tuple(torch.stack([means.min(), means.median(), white]).clamp(min=1e-30).tolist()),
         noise if errors.quantile(0.9) < 0.15 else (),
         math.exp(max((1.5 + 15 / len(errors)) * float(errors.quantile(0.98)), 0.17)),
         0.7 * float(whiteness.min()),
@@ -87,7 +88,8 @@ def find_gain(
         if not usual.levels[0] / 4 < gain * mean < 2 * usual.levels[2]:
             return False
         brightest, clipped = judge(gain)
-        return brightest >= least and clipped <= usual.most_clipped
+        could_be_white = gain == 1 and usual.known and mean < 1.15 * usual.levels[2]
+        return brightest >= least and (clipped <= usual.most_clipped or could_be_white)
 
     reading = _read(capture)
     mean, (lowest, low, median) = reading.mean, usual.highlights
