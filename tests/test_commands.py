@@ -54,6 +54,12 @@ def test_pictures_replace_neither_inputs_nor_each_other(camera, calibrated, tmp_
     assert (inputs / "im0.png").read_bytes() == (camera / "test/lensless/im0.png").read_bytes()
 
 
+def test_many_files_at_once_give_each_its_own_picture(camera, trained, tmp_path):
+    written = lensnet.reconstruct(camera / "train", tmp_path, model=trained, format="npy")
+    expected = lensnet.reconstruct(camera / "train/lensless", model=trained)
+    assert len(written) == 48 and np.abs(np.stack([np.load(path) for path in written]) - expected).max() < 1e-4
+
+
 def test_a_bad_capture_stops_no_other(camera, calibrated, tmp_path):
     inputs = shutil.copytree(camera / "test/lensless", tmp_path / "inputs")
     (inputs / "im1.png").write_bytes(b"")

@@ -1,18 +1,21 @@
 """`reconstruct`: captures in, pictures out."""
 
 import os
+import threading
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from lensnet.api.open_model import open_model
 from lensnet.budget import Progress, Reporter, silent
 from lensnet.errors import ImageError, LensnetError, OutputError, SettingsError
 from lensnet.io.files import PathLike, check_apart, check_writable
 from lensnet.io.pixels import Image
-from lensnet.io.prefetch import prefetch
+from lensnet.io.prefetch import WORKERS, prefetch
 from lensnet.io.reading import READABLE, Source, list_images, split_key
 from lensnet.io.video import CODECS, DEFAULT_RATE, VIDEOS, Video, write_video
 from lensnet.io.writing import check_format, write_image
@@ -20,6 +23,8 @@ from lensnet.models.model import Model
 from lensnet.models.sources import Psf
 
 FORMATS = ("png", "tiff", "npy")
+_MANY_FILES = 32
+_SMALL_MODEL = 5e6  # parameters; several frames of a larger one would take too much memory
 _OTHER_PICTURES = {".gif", ".exr", ".avif", ".heic", ".pdf"}  # not written, but not meant as a folder's name
 
 
@@ -136,30 +141,33 @@ def _write_frames(model: Model, sources: list[Path], target: Path, rate: float |
 
 def _write_each(model: Model, targets: dict[Path, Path], rate: float | None, progress: Reporter) -> None:
     """Reading and writing overlap with computing. A bad file stops no other, and is reported at the end."""
-    failures: list[LensnetError] = []
+    own_progress = progress if len(targets) == 1 else silent
+    # Files that each have their own cores keep them busier than one that shares them with reading and writing.
+    side_by_side = model.device.type == "cpu" and len(targets) >= _MANY_FILES and model.parameter_count < _SMALL_MODEL
+    threads, turn = torch.get_num_threads(), nullcontext() if side_by_side else threading.Lock()
 
-    def read(source: Path) -> Image | LensnetError | None:
+    def convert(source: Path) -> LensnetError | None:
         try:
-            return None if _is_video(targets[source]) else model.reader(source)
-        except LensnetError as error:
-            return error
-
-    def pictures() -> Iterator[tuple[Path, Image]]:
-        own_progress = progress if len(targets) == 1 else silent
-        for count, (source, capture) in enumerate(zip(targets, prefetch(read, targets), strict=True), 1):
-            try:
-                if isinstance(capture, LensnetError):
-                    raise capture
-                if capture is None:
+            if _is_video(targets[source]):
+                with turn:
                     _write_frames(model, [source], targets[source], rate, own_progress)
-                else:
-                    yield targets[source], model.reconstruct(capture, str(source), own_progress)
-            except LensnetError as error:
-                failures.append(type(error)(str(error)))  # its traceback would keep the capture in memory
-            progress(Progress("Reconstructing", count / len(targets)))
+                return None
+            capture = model.reader(source)
+            with turn:
+                picture = model.reconstruct(capture, str(source), own_progress)
+            write_image(targets[source], picture)
+        except ImageError as error:
+            return ImageError(str(error))  # its traceback would keep the capture in memory
+        return None
 
-    for _ in prefetch(lambda job: write_image(*job), pictures()):
-        pass
+    failures: list[LensnetError] = []
+    torch.set_num_threads(max(threads // WORKERS, 1) if side_by_side else threads)
+    try:
+        for count, failure in enumerate(prefetch(convert, targets) if len(targets) > 1 else map(convert, targets), 1):
+            failures += [failure] if failure else []
+            progress(Progress("Reconstructing", count / len(targets)))
+    finally:
+        torch.set_num_threads(threads)
     if failures and len(targets) == 1:
         raise failures[0]
     if failures:
