@@ -155,9 +155,9 @@ def _write_each(model: Model, targets: dict[Path, Path], rate: float | None, pro
             capture = model.reader(source)
             with turn:
                 picture = model.reconstruct(capture, str(source), own_progress)
-            write_image(targets[source], picture)
-        except ImageError as error:
-            return ImageError(str(error))  # its traceback would keep the capture in memory
+        except LensnetError as error:
+            return type(error)(str(error))  # its traceback would keep the capture in memory
+        write_image(targets[source], picture)
         return None
 
     failures: list[LensnetError] = []
