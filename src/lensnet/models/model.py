@@ -24,7 +24,7 @@ from lensnet.models.methods import STORED
 from lensnet.models.presentation import Presentation
 from lensnet.optics.fourier import Size, size_of
 from lensnet.optics.framing import Box, Framing, scale_box
-from lensnet.optics.resampling import bin_pixels, is_multiple, match_channels, resize, shrink, to_array, to_tensor
+from lensnet.optics.resampling import bin_pixels, is_same_frame, match_channels, resize, shrink, to_array, to_tensor
 from lensnet.solvers.calibrated import CalibratedInverse
 
 _MOST_ENLARGEMENT = 8
@@ -161,7 +161,7 @@ class Model:
 
     def _require_frame(self, size: Size, name: str, what: str) -> None:
         own = self.framing.capture_size
-        if not is_multiple(max(size, own), min(size, own)):
+        if not is_same_frame(size, own):
             raise ImageError(
                 f"{name} is {size[0]}x{size[1]}, but {what} {own[0]}x{own[1]}. "
                 "Give the same frame of the sensor, uncropped and unturned, at any resolution."

@@ -16,7 +16,7 @@ from lensnet.optics.fourier import size_of
 from lensnet.optics.framed import Framed, common_frame
 from lensnet.optics.framing import Framing
 from lensnet.optics.point_source import psf_faults
-from lensnet.optics.resampling import centre, is_multiple, match_channels, resize, shrink, to_tensor
+from lensnet.optics.resampling import centre, is_same_frame, match_channels, resize, shrink, to_tensor
 from lensnet.solvers.calibrated import CalibratedInverse
 from lensnet.solvers.deconvolver import SOLVERS, Deconvolver, SolverSettings
 
@@ -62,7 +62,7 @@ def model_from_psf(
     look_up(SOLVERS, method, "for a PSF")
     if isinstance(source, Tensor):
         for frame, role in ((dark, "dark frame"), (background, "background")):
-            if frame is not None and not is_multiple(*sorted((size_of(frame), size_of(source)), reverse=True)):
+            if frame is not None and not is_same_frame(size_of(frame), size_of(source)):
                 raise ImageError(
                     "The {} is {}x{}, but the PSF is {}x{}. ".format(role, *size_of(frame), *size_of(source))
                     + "Give the same frame of the sensor."

@@ -46,8 +46,9 @@ def shrink(images: Tensor, size: Size) -> Tensor:
     return F.interpolate(images, size, mode="bilinear", antialias=True)
 
 
-def is_multiple(large: Size, small: Size) -> bool:
+def is_same_frame(first: Size, second: Size) -> bool:
     """Whether both could be the same sensor's frame, as opposed to one with a few lines cut off."""
+    small, large = sorted((first, second))
     factor = large[0] / small[0]
     return large == small or (
         factor > 1.2 and min(small) >= 8 and abs(large[1] / factor - small[1]) <= max(small[1] / small[0], 1)

@@ -19,7 +19,7 @@ from lensnet.networks.lite import LensNetLite, LiteSettings
 from lensnet.optics.fourier import Size, size_of
 from lensnet.optics.framed import Framed, common_frame
 from lensnet.optics.point_source import clean_psf
-from lensnet.optics.resampling import centre, is_multiple, match_channels, shrink
+from lensnet.optics.resampling import centre, is_same_frame, match_channels, shrink
 from lensnet.settings import build_settings, keys_of
 from lensnet.solvers.calibrated import CalibratedInverse
 from lensnet.training.settings import TrainingSettings
@@ -80,7 +80,7 @@ def _framed(make: Callable[[Size, int, Any, Any], nn.Module]) -> Callable[[Surve
         framing = start.camera.framing if isinstance(start, CalibratedInverse) else survey.sample.framing
         psf = framed_psf(start) if isinstance(start, CalibratedInverse) else start
         if isinstance(start, Tensor):
-            if not is_multiple(*sorted((size_of(start), framing.capture_size), reverse=True)):
+            if not is_same_frame(size_of(start), framing.capture_size):
                 raise ImageError(
                     "The PSF is {}x{}, but the captures are {}x{}. ".format(*size_of(start), *framing.capture_size)
                     + "Give the same frame of the sensor."
