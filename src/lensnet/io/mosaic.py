@@ -26,21 +26,20 @@ def demosaic(mosaic: np.ndarray, pattern: str) -> Image:
 
 def possible_patterns(image: Image) -> tuple[str, ...]:
     """The two patterns that a grey image could be a mosaic of, or none. Nothing in it tells red from blue."""
-    height, width = (length // 2 * 2 for length in image.shape[:2])
-    if image.shape[2] != 1 or min(height, width) < 16:
+    rows, columns = (length // 16 for length in image.shape[:2])
+    if image.shape[2] != 1 or min(rows, columns) < 2:
         return ()
-    cells = image[:height, :width, 0].reshape(height // 2, 2, width // 2, 2)[:: max(height // 200, 1)]
-    steps = [cells[:, row, :, column] - cells[:, 0, :, 0] for row, column in ((0, 1), (1, 0), (1, 1))]
-    first, second, third, fourth = 0.0, *(float(step.mean()) for step in steps)
-    scatter = max(float(np.abs(np.diff(cells[:, row, :, row])).mean()) for row in (0, 1))
-    for patterns, greens, others in (
-        (PATTERNS[:2], (second, third), (first, fourth)),
-        (PATTERNS[2:], (first, fourth), (second, third)),
-    ):
-        contrast = max(abs(other - sum(greens) / 2) for other in others)
-        if contrast > max(2 * scatter, 0.05 * abs(float(cells.mean())), 5 * abs(greens[0] - greens[1])):
-            return patterns
-    return ()
+    # Tile by tile, since colours may cancel over the frame. The window keeps gradients out of the four sites' means.
+    tiles = image[: rows * 16, : columns * 16, 0].reshape(rows, 16, columns, 16).swapaxes(1, 2)
+    tiles = tiles[:: max(rows // 16, 1), :: max(columns // 32, 1)].astype(float)
+    window = np.hanning(17)[:16] * np.tile(np.eye(2), 8) / 4
+    sites = (window @ tiles @ window.T).reshape(-1, 4)
+    detail = max(np.square(side[..., 2:] - side[..., :-2]).mean() for side in (tiles, tiles.mT)) ** 0.5
+    pairs = {PATTERNS[:2]: sites[:, [1, 2]], PATTERNS[2:]: sites[:, [0, 3]]}
+    mismatch, patterns = min((np.abs(np.diff(greens)).mean(), patterns) for patterns, greens in pairs.items())
+    colour = np.abs(sites - pairs[patterns].mean(1, keepdims=True)).max(1).mean()
+    # For these three ratios, DiffuserCam's mosaics reach 1.0, 10 and 0.02. A drawn grid has 0.82 of the first.
+    return patterns if colour > max(0.9 * detail, 7 * mismatch, 0.01 * np.abs(sites).mean()) else ()
 
 
 def read_dng(path: Path) -> Image:
