@@ -13,14 +13,17 @@ import cv2
 import numpy as np
 
 from lensnet.errors import ImageError
-from lensnet.io.pixels import PIXEL_LIMIT
+from lensnet.io.mosaic import read_dng
+from lensnet.io.pixels import PIXEL_LIMIT, check_shape
 
 
 @dataclass(frozen=True)
 class Entry:
     shape: tuple[int, ...]
     read: Callable[[], np.ndarray]
-    read_part: Callable[[int], np.ndarray] | None = None  # along the first axis, where that needs no more memory
+    read_part: Callable[[tuple], np.ndarray] | None = None  # by an index, where that needs no more memory
+    axes: str = ""  # where the format names them. "YX" is a picture, whose bands, if any, are read as a last axis.
+    frames_last: bool = False  # as in MATLAB
 
 
 Entries = dict[str, Entry]
@@ -42,7 +45,7 @@ def encoded_entry(content: bytes) -> Entry:
         header = PIL.Image.open(io.BytesIO(content), formats=["PNG", "JPEG", "BMP", "PPM", "WEBP", "TIFF"])
     except PIL.Image.DecompressionBombError as error:
         raise ImageError(f"is over the limit of {PIXEL_LIMIT // 10**6} megapixels. Bin it.") from error
-    return Entry((header.height, header.width), read)
+    return Entry((header.height, header.width), read, axes="YX")
 
 
 def array_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
@@ -60,25 +63,61 @@ def _encoded(path: Path) -> Iterator[Entries]:
 def _tiff(path: Path) -> Iterator[Entries]:
     import tifffile
 
-    def read(page: Any) -> np.ndarray:
-        if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > file.filehandle.size:
-            raise ValueError("cut short")
-        pixels = page.asarray()
-        if page.photometric == tifffile.PHOTOMETRIC.PALETTE:
-            return page.colormap.T[pixels]
-        if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and pixels.dtype.kind in "ub":
-            return ~pixels
-        if page.photometric == tifffile.PHOTOMETRIC.SEPARATED:
-            raise ImageError("is in CMYK. Save it as RGB or grey.")
-        return pixels
+    with tifffile.TiffFile(path, _multifile=False) as file:  # OME may name other files; only the given one is read
+        # `read_dng` checks the size itself
+        yield {"": Entry((1, 1), partial(read_dng, path), axes="YX")} if file.is_dng else _tiff_entries(file)
 
-    with tifffile.TiffFile(path) as file:
-        pages: list[Any] = [page for page in file.pages if not getattr(page, "is_reduced", False)] or list(file.pages)
-        series = file.series[0]
-        if len(file.series) == 1 and len(pages) == 3 and series.axes == "CYX":  # colour, as ImageJ saves it
-            yield {"": Entry(series.shape, series.asarray)}
-        else:
-            yield {str(number): Entry(page.shape, partial(read, page)) for number, page in enumerate(pages)}
+
+def _tiff_entries(file: Any) -> Entries:
+    """One array if the pages make one, and otherwise each page."""
+    pages = [page for page in file.pages if not getattr(page, "is_reduced", False)] or list(file.pages)
+    series, first = file.series[0], file.series[0].keyframe
+    count = series.size // first.size
+    if file.is_imagej and file.imagej_metadata.get("images", 1) > count * first.samplesperpixel:
+        raise ValueError("cut short")
+    if file.is_shaped and len(pages) == 1 and series.axes == "SYX" and first.photometric.name == "RGB":
+        return {"": Entry(series.shape, series.asarray)}  # tifffile stores any stack of 3 or 4 as planes of RGB(A)
+    if len(file.series) > 1 or count == 1 or not (count == len(pages) or series.is_truncated):
+        sizes = [(page.keyframe.imagelength, page.keyframe.imagewidth) for page in pages]
+        return {str(n): Entry(sizes[n], partial(_read_page, page), axes="YX") for n, page in enumerate(pages)}
+    stack, axes = series.get_shape(True)[: -first.ndim], series.get_axes(True)[: -first.ndim]
+    bands = len(_bands(first)) * (3 if first.photometric.name == "PALETTE" else 1)
+    frame = (first.imagelength, first.imagewidth, bands)[: 2 + (bands > 1)]
+
+    def read(index: tuple = ()) -> np.ndarray:
+        numbers = np.arange(count).reshape(stack)[index[: len(stack)]]
+        chosen = [_read_page(*(first, n) if series.is_truncated else (series[n],)) for n in map(int, numbers.flat)]
+        return np.reshape(chosen, numbers.shape + frame)[(slice(None),) * numbers.ndim + index[len(stack) :]]
+
+    unnamed = axes == "Q" and bands == 1 and count != 3  # any array, as tifffile cuts it into pages
+    return {"": Entry(stack + frame, read, read, "" if unnamed else axes + "YXS"[: len(frame)])}
+
+
+def _read_page(page: Any, skip: int = 0) -> np.ndarray:
+    """H x W (x bands). ImageJ describes only the first page of a large stack: the others follow it, `skip` pages on."""
+    tags, handle = page.keyframe, page.parent.filehandle
+    colours = getattr(tags.photometric, "name", "unknown")
+    decoded = colours == "YCBCR" and "JPEG" in tags.compression.name and tags.planarconfig == 1  # to RGB, by libjpeg
+    if colours not in ("MINISBLACK", "MINISWHITE", "RGB", "PALETTE", "CFA", "LINEAR_RAW") and not decoded:
+        raise ImageError(f"is in {colours.replace('SEPARATED', 'CMYK')} colours. Save it as RGB or grey.")
+    check_shape((tags.imagelength, tags.imagewidth, tags.samplesperpixel), handle.name, "YXS")
+    if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > handle.size:
+        raise ValueError("cut short")
+    stored, start = page.parent.byteorder + page.dtype.char, page.dataoffsets[0] + skip * tags.nbytes
+    pixels = np.fromfile(handle.path, stored, tags.size, offset=start) if skip else page.asarray()
+    pixels = pixels.reshape(tags.shape)
+    if "S" in tags.axes:
+        pixels = np.moveaxis(pixels, tags.axes.index("S"), -1)
+        pixels = pixels[..., _bands(tags)] if tags.extrasamples else pixels
+    if colours == "PALETTE":
+        return tags.colormap.T[pixels.reshape(pixels.shape[:2])]
+    return ~pixels if colours == "MINISWHITE" and pixels.dtype.kind in "ub" else pixels
+
+
+def _bands(page: Any) -> list[int]:
+    """All samples but the alpha that the ExtraSamples tag declares."""
+    kinds = [0] * (page.samplesperpixel - len(page.extrasamples)) + list(page.extrasamples)
+    return [sample for sample, kind in enumerate(kinds) if kind not in (1, 2)]
 
 
 @contextmanager
@@ -115,7 +154,7 @@ def _hdf5(path: Path, matlab: bool = False) -> Iterator[Entries]:
         if not matlab:
             entries[name] = Entry(item.shape or (), lambda: item[()], item.__getitem__)
         elif not name.startswith("#") and item.attrs.get("MATLAB_class") != b"char":
-            entries[name] = Entry(item.shape[::-1], lambda: item[()].T)
+            entries[name] = Entry(item.shape[::-1], lambda: item[()].T, lambda at: item[at[::-1]].T, frames_last=True)
 
     with h5py.File(path, "r") as file:
         file.visititems(add)
@@ -135,7 +174,7 @@ def _matlab(path: Path) -> Iterator[Entries]:
                 yield entries
         else:
             yield {
-                name: Entry(shape, partial(read, name))
+                name: Entry(shape, partial(read, name), frames_last=True)
                 for name, shape, kind in scipy.io.whosmat(file)
                 if kind not in ("char", "cell", "struct", "object", "sparse")
             }
@@ -143,9 +182,25 @@ def _matlab(path: Path) -> Iterator[Entries]:
 
 OPENERS: dict[str, Callable[[Path], AbstractContextManager[Entries]]] = {
     **dict.fromkeys((".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".ppm", ".pnm", ".webp"), _encoded),
-    **dict.fromkeys((".tif", ".tiff"), _tiff),
+    **dict.fromkeys((".tif", ".tiff", ".dng"), _tiff),
     **dict.fromkeys((".h5", ".hdf5", ".hdf"), _hdf5),
     ".npy": _npy,
     ".npz": _npz,
     ".mat": _matlab,
 }
+_SIGNATURES = {
+    (b"\x89PNG", b"\xff\xd8\xff", b"BM", b"RIFF", b"P2", b"P3", b"P5", b"P6"): _encoded,
+    (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"): _tiff,
+    (b"\x89HDF",): _hdf5,
+    (b"\x93NUMPY",): _npy,
+    (b"PK",): _npz,
+    (b"MATLAB",): _matlab,
+}
+
+
+def open_entries(path: Path) -> AbstractContextManager[Entries]:
+    """The content chooses the decoder. The suffix does so only for files that begin with no signature."""
+    with path.open("rb") as file:
+        start = file.read(8)
+    signed = (opener for signatures, opener in _SIGNATURES.items() if start.startswith(signatures))
+    return next(signed, OPENERS[path.suffix.lower()])(path)

@@ -1,6 +1,7 @@
-"""Arrays as users hold them, to H x W x C float32 (RGB or grey)."""
+"""Arrays as users hold them, to H x W x C float32."""
 
 import math
+import re
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,31 +11,57 @@ from lensnet.errors import ImageError
 Image = NDArray[np.float32]
 
 PIXEL_LIMIT = 80_000_000
+VALUE_LIMIT = 4 * PIXEL_LIMIT
+IMAGE_AXES = "YXCS"  # tifffile's letters: rows, columns, channels, samples. Any other counts the frames of a stack.
 _FULL_SCALES = (255, 1023, 4095, 16383, 65535)
 
 
-def check_shape(shape: tuple[int, ...], name: str) -> None:
+def name_axes(shape: tuple[int, ...], axes: str = "", *, numbered: bool = False, frames_last: bool = False) -> str:
+    """A letter for each axis, or "" if neither `axes` nor the shape tells. `numbered` says that a stack is expected."""
+    if len(axes) == len(shape):
+        return axes
+    lengths = shape if len(shape) <= 2 else tuple(length for length in shape if length != 1)
+    frame = lengths[:-1] if frames_last else lengths[1:]
+    numbered = numbered and not (shape[:1] == (1,) and _usual_axes(lengths))  # a stack of one
+    if axes:  # they may be meant for a stack, and this its PSF or one of its frames
+        choices = [axes, re.sub(f"[^{IMAGE_AXES}]", "", axes), re.sub("[^YX]", "", axes)]
+    elif numbered and (len(frame) == 3 or (len(frame) == 2 and min(frame) > max(4, max(frame) / 4))):  # no sliver
+        choices = [_usual_axes(frame) + "Q" if frames_last else "Q" + _usual_axes(frame)]
+    else:
+        choices = [] if frames_last and lengths[2:] in ((2,), (4,)) else [_usual_axes(lengths)]
+    if not (letters := next((list(choice) for choice in choices if len(choice) == len(lengths)), [])):
+        return ""
+    return "".join("Q" if length == 1 and len(shape) > 2 else letters.pop(0) for length in shape)
+
+
+def count_frames(shape: tuple[int, ...], axes: str) -> int:
+    return math.prod(length for length, letter in zip(shape, axes, strict=False) if letter not in IMAGE_AXES)
+
+
+def check_shape(shape: tuple[int, ...], name: str, axes: str = "") -> None:
     """Refuse, before it is read, an array that is not one image or is too large."""
-    axes = _without_spare_axes(shape)
-    if len(axes) not in (2, 3) or 0 in axes or (len(axes) == 3 and min(axes[0], axes[2]) > 4):
+    axes = name_axes(shape, axes)
+    if "Y" not in axes or 0 in shape or count_frames(shape, axes) > 1:
         raise ImageError(
-            f"{name} has the shape {shape}. Give height x width, with up to 4 channels first or last; "
-            "from a stack, choose one by its number, as in --key 0 or --key name/0."
+            f"{name} has the shape {shape}, which is not plainly one image. Name its axes, as in --axes YXC or CYX for "
+            "bands, TYX or YXT for frames; choose a frame by its number, as in --key 0 or --key name/0."
         )
-    height, width = axes[1:] if _channels_first(axes) else axes[:2]
+    height, width = shape[axes.index("Y")], shape[axes.index("X")]
     if height * width > PIXEL_LIMIT:
         raise ImageError(f"{name} is {height}x{width}, over the limit of {PIXEL_LIMIT // 10**6} megapixels. Bin it.")
+    if math.prod(shape) > VALUE_LIMIT:
+        raise ImageError(f"{name} holds over {VALUE_LIMIT // 10**6} million values. Bin it, or keep fewer bands.")
 
 
-def as_image(pixels: np.ndarray, name: str) -> Image:
+def as_image(pixels: np.ndarray, name: str, axes: str = "") -> Image:
     """Unsigned 8 and 16-bit integers become fractions of their full scale. Other numbers keep their values."""
-    check_shape(pixels.shape, name)
+    check_shape(pixels.shape, name, axes)
     if pixels.dtype.kind not in "buif":
         raise ImageError(f"{name} holds {pixels.dtype}. Give real numbers.")
-    pixels = pixels.reshape(_without_spare_axes(pixels.shape))
-    pixels = np.moveaxis(pixels, 0, -1) if _channels_first(pixels.shape) else np.atleast_3d(pixels)
+    axes = name_axes(pixels.shape, axes)
+    pixels = np.moveaxis(pixels, (axes.index("Y"), axes.index("X")), (0, 1))
     with np.errstate(over="ignore"):
-        image = np.array(pixels[..., : 1 if pixels.shape[2] < 3 else 3], dtype=np.float32, order="C")  # less alpha
+        image = np.array(pixels, dtype=np.float32, order="C").reshape(*pixels.shape[:2], -1)
     if (scale := full_scale(pixels.dtype)) > 1:
         image /= scale
     elif not np.isfinite(image).all():
@@ -56,9 +83,8 @@ def white_level(brightest: float) -> float:
     return next((scale / 65535 for scale in _FULL_SCALES if 0.5 < brightest * 65535 / scale < 1.0001), 1.0)
 
 
-def _without_spare_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return shape if len(shape) <= 2 else tuple(length for length in shape if length != 1)
-
-
-def _channels_first(axes: tuple[int, ...]) -> bool:
-    return len(axes) == 3 and axes[2] > 4
+def _usual_axes(lengths: tuple[int, ...]) -> str:
+    """Up to four last are bands. Three first are RGB, but any other number may as well be frames."""
+    if len(lengths) != 3:
+        return "YX" if len(lengths) == 2 else ""
+    return "YXC" if lengths[2] <= 4 else "CYX" if lengths[0] == 3 else ""

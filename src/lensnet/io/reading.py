@@ -6,17 +6,18 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
 from lensnet.errors import ImageError, LensnetError, SettingsError, list_some
-from lensnet.io.containers import OPENERS, Entries, Entry
+from lensnet.io.containers import OPENERS, Entries, Entry, open_entries
 from lensnet.io.files import PathLike
-from lensnet.io.mosaic import PATTERNS, demosaic, possible_patterns, read_dng
-from lensnet.io.pixels import PIXEL_LIMIT, Image, as_image, check_shape, full_scale
+from lensnet.io.mosaic import PATTERNS, demosaic, possible_patterns
+from lensnet.io.pixels import IMAGE_AXES, VALUE_LIMIT, Image, as_image, check_shape, count_frames, full_scale, name_axes
 
-READABLE = frozenset({*OPENERS, ".dng"})
+READABLE = frozenset(OPENERS)
 
 Source = PathLike | np.ndarray
 
@@ -29,6 +30,7 @@ class Reader:
     black_level: float = 0.0  # of such mosaics, in their own counts
     white_level: float = 0.0  # 0 for the full scale of their type
     key: str = ""  # the array or page, in files that hold several
+    axes: str = ""  # in tifffile's letters, as YXC, CYX or TYXC, for arrays whose shape leaves them open
 
     def __post_init__(self) -> None:
         if self.bayer.upper() not in ("", "NONE", *PATTERNS):
@@ -37,14 +39,20 @@ class Reader:
             raise SettingsError("--black-level and --white-level describe a Bayer mosaic. Give --bayer too.")
         if not 0 <= self.black_level < (self.white_level or math.inf):
             raise SettingsError(f"--black-level is {self.black_level:g}. Give one from 0 up to the white level.")
+        if self.axes and not re.fullmatch(r"(?!.*(.).*\1)(?=.*Y)(?=.*X)[A-Z]+", self.axes.upper()):
+            raise SettingsError(f"--axes is {self.axes!r}. Give each axis its own letter, as in YXC, CYX or TYXC.")
 
     def __call__(self, source: Source, role: str = "The capture") -> Image:
         """A sensor's image from an array, or from a path that may end in `:key`. Errors call an array its `role`."""
         if isinstance(source, str | os.PathLike):
-            pixels, name = read_pixels(source, self.key), str(source)
+            name = str(source)
+            pixels, axes = _read(source, self.key, self.axes.upper())
         else:
-            pixels, name = np.asarray(source), role
-        image = as_image(pixels, name)
+            name, array = role, np.asarray(source)
+            axes = name_axes(array.shape, self.axes.upper())
+            key = "" if axes and count_frames(array.shape, axes) == 1 else self.key  # it may be the chosen frame
+            pixels, axes = _frame(Entry(array.shape, lambda: array, array.__getitem__), key, self.axes.upper(), name)
+        image = as_image(pixels, name, axes)
         if image.shape[2] == 1 and self.bayer.upper() in PATTERNS:
             scale = full_scale(pixels.dtype)
             span = (self.white_level or (scale if scale > 1 else self.black_level + 1)) - self.black_level
@@ -59,23 +67,14 @@ class Reader:
         return image
 
 
-def read_image(path: PathLike, key: str = "") -> Image:
+def read_image(path: PathLike, key: str = "", axes: str = "") -> Image:
     """A picture, which unlike a capture is never a mosaic."""
-    return as_image(read_pixels(path, key), str(path))
+    return Reader("none", key=key, axes=axes)(path)
 
 
-def read_pixels(path: PathLike, key: str = "") -> np.ndarray:
-    file, own_key = split_key(path)
-    with naming_faults(file):
-        suffix = file.suffix.lower()
-        if file.stat().st_size == 0:
-            raise ImageError(f"{file} is empty. Copy or save it again.")
-        if suffix not in READABLE:
-            raise ImageError(f"{file} is not named as an image. Give one of: {' '.join(sorted(READABLE))}.")
-        if suffix == ".dng":
-            return read_dng(file)
-        with OPENERS[suffix](file) as entries:
-            return _choose(entries, own_key or key, bool(own_key), file)
+def read_pixels(path: PathLike, key: str = "", axes: str = "") -> np.ndarray:
+    """One image in its own type, and with an array's axes in their stored order."""
+    return _read(path, key, axes.upper())[0]
 
 
 def split_key(path: PathLike) -> tuple[Path, str]:
@@ -117,30 +116,55 @@ def natural_order(path: Path) -> tuple[list[str | int], str]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name
 
 
-def _choose(entries: Entries, key: str, insist: bool, file: Path) -> np.ndarray:
-    """The array that `key` names, or else the only one that could be a picture."""
-    pictures = [name for name, entry in entries.items() if sum(length > 4 for length in entry.shape) >= 2]
-    only = next(iter(pictures or entries)) if len(pictures or entries) == 1 else None
+def _read(path: PathLike, key: str, axes: str) -> tuple[np.ndarray, str]:
+    file, own_key = split_key(path)
+    with naming_faults(file):
+        if file.stat().st_size == 0:
+            raise ImageError(f"{file} is empty. Copy or save it again.")
+        if file.suffix.lower() not in READABLE:
+            raise ImageError(f"{file} is not named as an image. Give one of: {' '.join(sorted(READABLE))}.")
+        with open_entries(file) as entries:
+            entry, number = _choose(entries, own_key or key, bool(own_key), file)
+            return _frame(entry, number, axes, str(file), insist=bool(own_key))
+
+
+def _choose(entries: Entries, key: str, insist: bool, file: Path) -> tuple[Entry, str]:
+    """The array that `key` names, or else the only one that could be a picture; and the frame that is asked of it."""
+    if key in entries:
+        return entries[key], ""
+    pictures = [name for name, entry in entries.items() if sum(length > 4 for length in entry.shape) >= 2] or [*entries]
     stack, _, number = key.rpartition("/")
-    entry = entries.get(stack or only or "") if key not in entries and number.isdecimal() else None
-    if entry and (len(entry.shape) > 3 or (len(entry.shape) == 3 and (insist or min(entry.shape) > 4))):
-        return _from_stack(entry, int(number), file)
-    name = key if key in entries else None if insist else only
-    if name is None:
-        if not entries:
-            raise ImageError(f"{file} holds no array of numbers. Save the picture as a plain array.")
-        listed = list_some([f"{name or 'one'} ({'x'.join(map(str, entry.shape))})" for name, entry in entries.items()])
-        raise ImageError(f"{file} holds {listed}. Choose one with --key NAME, or as {file.name}:NAME.")
-    check_shape(entries[name].shape, str(file))
-    return entries[name].read()
+    if stack and stack in entries and number.isdecimal():
+        return entries[stack], number
+    if len(pictures) == 1 and (key.isdecimal() or not insist):
+        return entries[pictures[0]], "" if stack else key
+    if not entries:
+        raise ImageError(f"{file} holds no array of numbers. Save the picture as a plain array.")
+    listed = list_some([f"{name or 'one'} ({'x'.join(map(str, entry.shape))})" for name, entry in entries.items()])
+    raise ImageError(f"{file} holds {listed}. Choose one with --key NAME, or as {file.name}:NAME.")
 
 
-def _from_stack(entry: Entry, number: int, file: Path) -> np.ndarray:
-    if number >= entry.shape[0]:
-        raise ImageError(f"{file} has a stack of {entry.shape[0]}. Give a number below that.")
-    check_shape(entry.shape[1:], str(file))
-    if entry.read_part:
-        return np.array(entry.read_part(number))
-    if math.prod(entry.shape) > 4 * PIXEL_LIMIT:
-        raise ImageError(f"{file} has a stack too large to unpack. Save it as .npy or HDF5.")
-    return entry.read()[number]
+def _frame(entry: Entry, key: str, axes: str, name: str, insist: bool = False) -> tuple[np.ndarray, str]:
+    """The image, or the frame that `key` numbers, with its axes. One `--key` serves stacks and their single PSF."""
+    shape, numbered = entry.shape, key.isdecimal()
+    misfit = len(axes) != len(shape) or any(a in "CS" and b in "YX" for a, b in zip(entry.axes, axes, strict=False))
+    if entry.axes == "YX" or (entry.axes and misfit):
+        one_channel = numbered and not axes and entry.axes == "CYX" and (insist or shape[0] != 3)
+        axes = "QYX" if one_channel else entry.axes
+    axes = name_axes(shape, axes, numbered=numbered, frames_last=entry.frames_last) or "?" * len(shape)
+    count = count_frames(shape, axes)
+    numbered = numbered and "Y" in axes and (count > 1 or insist)
+    if numbered and int(key) >= count:
+        raise ImageError(f"{name} has {count} frame{'s' * (count > 1)}. Give a number below that, or check --axes.")
+    if not numbered or count == 1:
+        check_shape(shape, name, axes)
+        pixels = entry.read()
+        return pixels, "YXC"[: pixels.ndim] if entry.axes == "YX" else axes
+    kept = [letter in IMAGE_AXES for letter in axes]
+    axes = "".join(compress(axes, kept))
+    check_shape(tuple(compress(shape, kept)), name, axes)
+    place = np.unravel_index(int(key), np.where(kept, 1, shape))
+    index = tuple(slice(None) if keep else int(at) for keep, at in zip(kept, place, strict=True))
+    if not entry.read_part and math.prod(shape) > VALUE_LIMIT:
+        raise ImageError(f"{name} has a stack too large to unpack. Save it as .npy or HDF5.")
+    return np.array(entry.read_part(index) if entry.read_part else entry.read()[index]), axes
