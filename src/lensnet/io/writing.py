@@ -9,21 +9,41 @@ import numpy as np
 from lensnet.errors import OutputError
 from lensnet.io.files import write_atomically
 from lensnet.io.pixels import Image
+from lensnet.io.results import write_result
 
 WRITABLE = (".png", ".tif", ".tiff", ".npy")
 
 
 def write_image(path: Path, image: Image, *, deep: bool = False) -> None:
-    write_atomically(path, encode_image(image, check_format(path), deep=deep))
+    """Data, such as a PSF or a simulated pair, which no later run replaces unasked."""
+    write_atomically(path, encode_image(image, check_format(path, image), deep=deep))
 
 
-def encode_image(image: Image, suffix: str, *, deep: bool = False) -> bytes:
-    """float32 `.npy`, 16-bit TIFF, or PNG of 8 bits (16 if `deep`)."""
+def write_picture(path: Path, image: Image, *, linear: bool = False) -> None:
+    """A result. Of `linear` light nothing is clipped."""
+    suffix = check_format(path, image)
+    if linear and suffix == ".png" and not 0 <= image.min() <= image.max() <= 1:
+        raise OutputError(f"{path} cannot hold light from {image.min():g} to {image.max():g}. Use .tiff or .npy.")
+    write_result(path, encode_image(image, suffix, deep=linear, linear=linear))
+
+
+def encode_image(image: Image, suffix: str, *, deep: bool = False, linear: bool = False) -> bytes:
+    """float32 `.npy`, TIFF of 16 bits (float32 if `linear`), or PNG of 8 bits (16 if `deep`)."""
+    buffer, bands = io.BytesIO(), np.atleast_3d(image).shape[2]
     if suffix == ".npy":
-        buffer = io.BytesIO()
         np.save(buffer, image)
-        return buffer.getvalue()
-    return cv2.imencode(suffix, to_bgr(image, deep=deep or suffix != ".png"))[1].tobytes()
+    elif suffix != ".png" and (linear or bands not in (1, 3)):  # OpenCV would make a fourth band alpha
+        import tifffile
+
+        pixels = np.asarray(image, np.float32) if linear else (image.clip(0, 1) * 65535).round().astype(np.uint16)
+        layout: dict = {
+            "photometric": "rgb" if bands == 3 else "minisblack",
+            "planarconfig": "contig" if bands > 1 else None,
+        }
+        tifffile.imwrite(buffer, pixels if bands > 1 else pixels.reshape(image.shape[:2]), **layout)
+    else:
+        return cv2.imencode(suffix, to_bgr(image, deep=deep or suffix != ".png"))[1].tobytes()
+    return buffer.getvalue()
 
 
 def to_bgr(image: Image, *, deep: bool = False) -> np.ndarray:
@@ -33,9 +53,16 @@ def to_bgr(image: Image, *, deep: bool = False) -> np.ndarray:
     return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
 
 
-def check_format(path: Path) -> str:
+def check_format(path: Path, image: Image | None = None) -> str:
     """The suffix under which `write_image` would write `path`."""
     suffix = path.suffix.lower()
     if suffix not in WRITABLE:
         raise OutputError(f"{path} cannot be written as {suffix or 'a file with no suffix'}. Use .png, .tiff or .npy.")
+    if suffix == ".png" and image is not None:
+        check_bands(path, image)
     return suffix
+
+
+def check_bands(path: Path, image: Image) -> None:
+    if (bands := np.atleast_3d(image).shape[2]) not in (1, 3):
+        raise OutputError(f"{path} can hold grey or RGB, but not {bands} bands. Use .tiff or .npy.")
