@@ -1,8 +1,8 @@
 """Video files, a frame at a time."""
 
-import itertools
 import math
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 
 import cv2
@@ -11,11 +11,13 @@ import numpy as np
 from lensnet.errors import ImageError, OutputError
 from lensnet.io.files import replacing
 from lensnet.io.pixels import Image, as_image, check_shape
-from lensnet.io.writing import to_bgr
+from lensnet.io.results import seal
+from lensnet.io.writing import check_bands, to_bgr
 
 CODECS = {".mp4": "mp4v", ".mov": "mp4v", ".avi": "MJPG", ".mkv": "FFV1"}  # the last loses nothing
 VIDEOS = frozenset({*CODECS, ".m4v", ".webm", ".h264", ".mjpeg"})
 DEFAULT_RATE = 25.0
+_PATIENCE = 1000  # failed reads in a row that mean the end: OpenCV reports it as it does a damaged frame
 
 
 class Video:
@@ -29,15 +31,34 @@ class Video:
         rate = self._file.get(cv2.CAP_PROP_FPS)
         self.rate = rate if math.isfinite(rate) and rate > 0 else DEFAULT_RATE
         self.length = max(int(self._file.get(cv2.CAP_PROP_FRAME_COUNT)), 0)  # as the file claims
+        self.damaged: list[int] = []  # the frames passed over so far, counted from 0
 
     def __iter__(self) -> Iterator[Image]:
-        for count in itertools.count():
+        count, failures, last = 0, 0, -math.inf
+        while failures < _PATIENCE:
             found, pixels = self._file.read()
-            if not found:
-                if count == 0 or count < 0.9 * self.length - 2:  # some containers only estimate their length
-                    raise ImageError(f"{self.path} is cut short after {count} frames. Copy it again.")
-                return
+            time = self._file.get(cv2.CAP_PROP_POS_MSEC)
+            if not found or (failures and not self._packets.get(time)):  # up to a key frame, they build on the lost one
+                failures = 1 if found else failures + 1
+                continue
+            if failures:
+                self.damaged += range(count, count := max(round(time * self.rate / 1000), count + 1))
+            count, failures, last = count + 1, 0, time
             yield as_image(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), str(self.path))
+        if count == 0:
+            raise ImageError(f"{self.path} is damaged or cut short: no frame can be read. Copy it again.")
+        if count < self.length:
+            self.damaged += range(count, count := count + sum(time > last for time in self._packets))
+        if count < 0.9 * self.length - 2:  # some containers only estimate their length
+            raise ImageError(f"{self.path} is cut short after {count} frames. Copy it again.")
+
+    @cached_property
+    def _packets(self) -> dict[float, bool]:
+        """The time of each stored frame, and whether it is a key frame."""
+        file = _open(self.path)
+        file.set(cv2.CAP_PROP_FORMAT, -1)  # no decoding
+        time, key = cv2.CAP_PROP_POS_MSEC, cv2.CAP_PROP_LRF_HAS_KEY_FRAME
+        return {file.get(time): bool(file.get(key)) for _ in iter(file.grab, False)}
 
 
 def write_video(path: Path, pictures: Iterable[Image], rate: float) -> None:
@@ -46,6 +67,7 @@ def write_video(path: Path, pictures: Iterable[Image], rate: float) -> None:
         writer, count = cv2.VideoWriter(), 0
         try:
             for picture in pictures:
+                check_bands(path, picture)
                 pixels = np.atleast_3d(to_bgr(picture))
                 pixels = np.pad(pixels, [*((0, n % 2) for n in picture.shape[:2]), (0, 3 - pixels.shape[2])], "edge")
                 if count == 0:
@@ -64,6 +86,7 @@ def write_video(path: Path, pictures: Iterable[Image], rate: float) -> None:
         written.release()
         if not complete:
             raise OutputError(f"{path} could not be written whole. Check the disk's free space, or use .mkv.")
+        seal(partial)
 
 
 def _open(path: Path) -> cv2.VideoCapture:
