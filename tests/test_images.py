@@ -10,11 +10,14 @@ import numpy as np
 import PIL.Image
 import pytest
 import scipy.io
+import skimage.data
 import tifffile
 
-from lensnet.errors import ImageError, OutputError, SettingsError
-from lensnet.io.files import write_atomically
+from lensnet.errors import ImageError, SettingsError
+from lensnet.io.exif import exposure_tag
+from lensnet.io.mosaic import PATTERNS, possible_patterns
 from lensnet.io.reading import Reader, list_images, read_image
+from lensnet.io.video import Video, write_video
 from lensnet.io.writing import write_image
 
 
@@ -123,7 +126,7 @@ def test_several_arrays_are_listed_and_can_be_chosen(tmp_path):
     tifffile.imwrite(tmp_path / "a.tiff", stack)
     with pytest.raises(ImageError, match=r"psf \(8x9\), frames \(6x8x9\).*--key"):
         read_image(tmp_path / "a.npz")
-    with pytest.raises(ImageError, match=r"0 \(8x9\), 1 "):
+    with pytest.raises(ImageError, match=r"\(6, 8, 9\).*--key"):
         read_image(tmp_path / "a.tiff")
     assert np.array_equal(read_image(tmp_path / "a.npz:psf")[..., 0], stack[0])
     assert np.array_equal(Reader(key="frames/2")(tmp_path / "a.npz")[..., 0], stack[2])
@@ -148,10 +151,11 @@ def test_bayer_mosaics_plain_and_in_dng(tmp_path, pattern):
     tags += [(50714, "H", 1, 256), (50717, "H", 1, 4095)]
     tifffile.imwrite(tmp_path / "a.dng", mosaic, photometric="cfa", extratags=tags)
     assert Reader()(tmp_path / "a.dng") == pytest.approx(expected, abs=1e-3)
+    assert Reader()((tmp_path / "a.dng").rename(tmp_path / "a.tiff")) == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
-    (tmp_path / "a.dng").write_bytes(b"x")
+    tifffile.imwrite(tmp_path / "a.dng", shape=(8, 8), dtype=np.uint16, extratags=[(50706, "B", 4, (1, 4, 0, 0))])
     monkeypatch.setitem(sys.modules, "rawpy", None)
     with pytest.raises(SettingsError, match=r"lensnet\[raw\]"):
         read_image(tmp_path / "a.dng")
@@ -201,12 +205,180 @@ def test_folders_list_in_number_order_without_clutter(tmp_path):
     assert [path.name for path in list_images(tmp_path)] == ["1.png", "im2.PNG", "im10.png"]
 
 
-def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
-    def full(descriptor):
-        raise OSError(28, "No space left on device")
+def numbers(*shape):
+    return np.random.default_rng(0).random(shape, np.float32)
 
-    (tmp_path / "model").write_bytes(b"old")
-    monkeypatch.setattr("os.fsync", full)
-    with pytest.raises(OutputError, match="No space"):
-        write_atomically(tmp_path / "model", b"new")
-    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+def matlab_5(path, pixels):
+    scipy.io.savemat(path, {"frame": pixels})
+
+
+ARRAYS = {"a.npy": np.save, "a.npz": np.savez, "a.h5": hdf5, "a.mat": matlab_5, "b.mat": matlab_7_3}
+
+
+@pytest.mark.parametrize("name", ["", *ARRAYS])
+@pytest.mark.parametrize("bands", [2, 4, 7])
+def test_no_band_is_lost_and_no_stack_is_taken_for_bands(tmp_path, name, bands):
+    def read(pixels, **options):
+        if name:
+            ARRAYS[name](tmp_path / name, pixels)
+        return Reader(**options)(tmp_path / name if name else pixels)
+
+    image = numbers(40, 48, bands)
+    planes, matlab = np.moveaxis(image, 2, 0), name.endswith("mat")
+    assert np.array_equal(read(image, axes="YXC"), image)
+    assert np.array_equal(read(planes, axes="cyx"), image)
+    assert np.array_equal(read(image.T, axes="CXY"), image)
+    assert np.array_equal(read(image if matlab else planes, key="1"), image[..., 1:2])
+    assert np.array_equal(read(image, axes="YXT", key="1"), image[..., 1:2])
+    assert np.array_equal(read(np.stack([0 * planes, planes]), axes="TCYX", key="1"), image)
+    unclear = [(planes, {}), (planes, {"axes": "ZYX"}), (image, {"axes": "YX"})]
+    if bands > 4 or matlab:
+        unclear += [(image, {}), (planes if matlab else image, {"key": "1"})]
+    else:
+        assert np.array_equal(read(image), image)
+    for pixels, options in unclear:
+        with pytest.raises(ImageError, match=r"--axes.*--key"):
+            read(pixels, **options)
+
+
+@pytest.mark.parametrize("write", [matlab_5, matlab_7_3])
+def test_matlab_keeps_colour_frames_last(tmp_path, write):
+    write(tmp_path / "a.mat", stack := numbers(40, 48, 3, 5))
+    assert np.array_equal(read_image(tmp_path / "a.mat:frame/2"), stack[..., 2])
+    with pytest.raises(ImageError, match="has 5 frames"):
+        read_image(tmp_path / "a.mat:frame/5")
+
+
+def test_a_stack_of_one_keeps_its_colours(tmp_path):
+    np.save(tmp_path / "a.npy", stack := numbers(1, 3, 8, 9))
+    assert np.array_equal(read_image(tmp_path / "a.npy:0"), np.moveaxis(stack[0], 0, -1))
+
+
+def test_a_stacks_options_leave_its_psf_alone(tmp_path):
+    psf = random_pixels(0, 3, np.uint8)
+    for name, write in (
+        ("a.png", opencv),
+        ("a.tiff", tiff()),
+        ("a.npy", npy(lambda pixels: pixels.transpose(2, 0, 1))),
+    ):
+        write(tmp_path / name, psf)
+        assert np.array_equal(Reader(key="2", axes="TCYX")(tmp_path / name), psf / np.float32(255))
+    with pytest.raises(SettingsError, match="--axes"):
+        Reader(axes="HWC")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"imagej": True}, {"imagej": True, "truncate": True, "byteorder": ">"}, {"ome": True, "compression": "zlib"}],
+)
+@pytest.mark.parametrize("axes", ["TCYX", "TZCYX", "ZYX", "CYX"])
+def test_hyperstacks_give_whole_frames(tmp_path, options, axes):
+    stack = numbers(*({"T": 3, "Z": 3, "C": 2, "Y": 8, "X": 9}[letter] for letter in axes))
+    tifffile.imwrite(path := tmp_path / "a.tif", stack, photometric="minisblack", metadata={"axes": axes}, **options)
+    frames = np.moveaxis(stack.reshape(-1, 2 if "T" in axes else 1, 8, 9), 1, -1)
+    for number, frame in enumerate(frames):
+        assert np.array_equal(read_image(f"{path}:{number}"), frame)
+    if axes == "CYX":
+        assert np.array_equal(read_image(path), np.moveaxis(stack, 0, -1))
+    else:
+        with pytest.raises(ImageError, match="--key"):
+            read_image(path)
+    path.write_bytes(path.read_bytes()[:600])
+    with pytest.raises(ImageError, match="cut short"):
+        read_image(path)
+
+
+def test_only_declared_alpha_leaves_a_tiff(tmp_path):
+    image, path = numbers(8, 9, 5), tmp_path / "a.tif"
+    tifffile.imwrite(path, image, photometric="rgb", extrasamples=["unassalpha", "unspecified"])
+    assert np.array_equal(read_image(path), image[..., [0, 1, 2, 4]])
+    tifffile.imwrite(path, stack := numbers(4, 8, 9), photometric="rgb", planarconfig="separate")  # long its default
+    assert np.array_equal(read_image(path, "3")[..., 0], stack[3])
+
+
+@pytest.mark.parametrize(("mode", "name"), [("YCbCr", "YCBCR"), ("LAB", "CIELAB"), ("CMYK", "CMYK")])
+def test_other_colour_spaces_are_refused_by_name(tmp_path, mode, name):
+    PIL.Image.new(mode, (9, 8)).save(tmp_path / "a.tif")
+    with pytest.raises(ImageError, match=rf"a\.tif is in {name}"):
+        read_image(tmp_path / "a.tif")
+
+
+def test_jpeg_in_a_tiff_is_rgb(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", image := np.full((16, 16, 3), (200, 40, 90), np.uint8), compression="jpeg")
+    assert read_image(tmp_path / "a.tif") == pytest.approx(image / 255, abs=0.02)
+
+
+@pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.parametrize("suffix", [".tif", ".png", ".dng"])
+def test_the_content_chooses_the_decoder(tmp_path, name, suffix):
+    WRITERS[name][0](tmp_path / name, pixels := random_pixels(0, 3, np.uint8))
+    assert np.array_equal(read_image((tmp_path / name).rename(tmp_path / f"b{suffix}")), pixels / np.float32(255))
+
+
+def sampled(image, pattern):
+    cell = np.array(["RGB".index(letter) for letter in pattern]).reshape(2, 2, 1)
+    return np.take_along_axis(image, np.tile(cell, (image.shape[0] // 2, image.shape[1] // 2, 1)), 2)
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_a_mosaic_whose_colours_cancel_is_found(pattern):
+    tint = np.linspace(-0.05, 0.05, 96)[:, None] * (1, 0, -1)
+    assert pattern in possible_patterns(sampled(0.5 + tint + 0.01 * numbers(64, 96, 3), pattern))
+
+
+def test_real_mosaics_are_found_and_real_grey_is_not(shared):
+    for path in sorted(shared.glob("data/diffusercam/*/lensless/*")):
+        image = read_image(path)
+        assert all(pattern in possible_patterns(sampled(image, pattern)) for pattern in PATTERNS), path
+    for path in sorted(shared.glob("data/cameras/*/*.*")):
+        assert not possible_patterns(read_image(path).mean(2, keepdims=True)), path
+
+
+def test_photographs_and_masks_are_not_mosaics():
+    y, x = np.mgrid[-64:64, -64:64]
+    code = numbers(128) < 0.5
+    masks = [
+        numbers(128, 128) < 0.5,
+        code[:, None] == code,
+        (x % 4 == 0) | (y % 4 == 0),
+        np.cos((x * x + y * y) / 20) > 0,
+    ]
+    for grey in (*masks, x % 2, x + 2 * y, skimage.data.camera()):
+        assert Reader()(grey).shape[2] == 1
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tiff"])
+@pytest.mark.parametrize(
+    ("tags", "expected"), [({33434: 0.02, 34855: 400}, 8), ({33434: 0.02}, 0.02), ({34855: 400}, 0)]
+)
+def test_exposure_tags(tmp_path, suffix, tags, expected):
+    exif = PIL.Image.Exif()
+    exif[0x8769] = tags
+    PIL.Image.new("RGB", (9, 8)).save(tmp_path / f"a.{suffix}", exif=exif.tobytes())
+    assert exposure_tag(tmp_path / f"a.{suffix}") == pytest.approx(expected)
+
+
+def test_exposure_tags_of_raw_files_and_of_files_with_none(tmp_path):
+    tags = [(50706, "B", 4, (1, 4, 0, 0)), (33434, "2I", 1, (1, 50)), (34855, "H", 1, 200)]
+    tifffile.imwrite(tmp_path / "a.dng", np.zeros((8, 8), np.uint16), photometric="cfa", extratags=tags)
+    np.save(tmp_path / "a.npy", numbers(8, 8))
+    assert [exposure_tag(tmp_path / name) for name in ("a.dng", "a.npy", "a.mat:b", "gone.png")] == [4, 0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("name", "spoilt", "lost"),
+    [("a.avi", 0, [0]), ("a.avi", 5, [5]), ("a.avi", 29, [29]), ("a.mkv", 9, [9, 10, 11]), ("a.mkv", 28, [28, 29])],
+)
+def test_a_video_goes_on_past_a_damaged_frame(tmp_path, name, spoilt, lost):
+    write_video(path := tmp_path / name, [0.2 * numbers(64, 80, 3) + number / 40 for number in range(30)], 10)
+    whole, content = list(video := Video(path)), path.read_bytes()
+    assert (len(whole), video.damaged) == (30, [])
+    packets = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG, [cv2.CAP_PROP_FORMAT, -1])
+    packet = [packets.read()[1] for _ in whole][spoilt].tobytes()
+    path.write_bytes(content.replace(packet, b"\xa5" * len(packet)))
+    assert np.array_equal(list(video := Video(path)), np.delete(whole, lost, 0))
+    assert video.damaged == lost
+    path.write_bytes(content[: len(content) // 2])
+    with pytest.raises(ImageError, match="cut short"):
+        list(Video(path))
