@@ -1,12 +1,15 @@
 """A lazy, indexed set of captures and scenes."""
 
+import hashlib
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
 import numpy as np
 
+from lensnet.errors import LensnetError
 from lensnet.io.pixels import Image, as_image, white_level
 from lensnet.io.prefetch import prefetch
 from lensnet.io.reading import Reader, naming_faults
@@ -53,9 +56,20 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.items)
 
+    def signature(self, most: int | None = None) -> str:
+        """Tells one set from another by the pixels of at most `most` pairs, however it has been moved or renamed."""
+
+        def content(pair: Pair) -> list[int]:
+            with suppress(LensnetError):
+                return [digest(image) for image in pair.read()]
+            return []
+
+        digests = list(prefetch(content, self.spread(len(self) if most is None else most).items))
+        return f"{len(self)} (content {hashlib.sha256(ascii(digests).encode()).hexdigest()[:16]})"
+
     @property
-    def signature(self) -> str:
-        """Tells one set from another, wherever it has been moved."""
+    def names_signature(self) -> str:
+        """What older checkpoints hold."""
         return f"{len(self)} (names {zlib.crc32(ascii([pair.name for pair in self.items]).encode()):08x})"
 
     def read(self) -> Iterator[tuple[Image, Image]]:
@@ -81,6 +95,21 @@ class Pairs:
         return [self.items[index] for index in np.argsort(turns + random.random(len(self)))]
 
 
+def digest(image: Image) -> int:
+    """63 bits, to fit an int64, from the shape and the pixels."""
+    hashed = hashlib.sha256(ascii(image.shape).encode())
+    hashed.update(np.ascontiguousarray(image, np.float32).data)
+    return int.from_bytes(hashed.digest()[:8], "big") >> 1
+
+
+def readable(images: Iterable[Stored]) -> Iterator[np.ndarray]:
+    """For probing a set: a damaged image is reported only to whoever asks for that one."""
+    for stored in images:
+        with suppress(Exception):  # each format's library has its own
+            as_image(pixels := stored.read(), stored.label)
+            yield pixels
+
+
 def decoded(pairs: Sequence[Pair], reader: Reader) -> tuple[Pair, ...]:
     """Pairs of raw pixels as pairs of images, with the scenes' white at 1."""
     scene = scene_reader([pair.scene for pair in pairs])
@@ -103,19 +132,18 @@ def decoded(pairs: Sequence[Pair], reader: Reader) -> tuple[Pair, ...]:
 def scene_reader(scenes: Sequence[Stored]) -> Callable[[Stored], Image]:
     """Reads any of these as an image with white at 1. What white is, the set decides: one scene may well be dark."""
 
-    def read(stored: Stored) -> tuple[Image, bool]:
-        with naming_faults(stored):
-            pixels = stored.read()
-        image = as_image(pixels, stored.label)
+    def decode(pixels: np.ndarray, label: str = "") -> tuple[Image, bool]:
+        image = as_image(pixels, label)
         return image, (pixels.dtype.kind, pixels.itemsize) == ("u", 2) or image.max() > 2
 
     @cache
     def usual_peak() -> float:
-        sample = map(read, scenes[:: len(scenes) // _WHITE_SAMPLES + 1])
+        sample = map(decode, readable(scenes[:: len(scenes) // _WHITE_SAMPLES + 1]))
         return max((float(image.max()) for image, has_counts in sample if has_counts), default=0.0)
 
     def scaled(stored: Stored) -> Image:
-        image, has_counts = read(stored)
+        with naming_faults(stored):
+            image, has_counts = decode(stored.read(), stored.label)
         return image / np.float32(white_level(max(usual_peak(), float(image.max())))) if has_counts else image
 
     return scaled
