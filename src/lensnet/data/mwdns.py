@@ -10,7 +10,7 @@ import numpy as np
 from lensnet.data.dataset import DataSet
 from lensnet.data.folders import by_stem, find_psf, match_files
 from lensnet.data.npz import NpzArray
-from lensnet.data.pairs import Pair, Stored
+from lensnet.data.pairs import Pair, Stored, readable
 from lensnet.errors import PairsError
 from lensnet.io.pixels import check_shape
 from lensnet.io.reading import list_images, naming_faults, read_pixels
@@ -42,7 +42,9 @@ def open_mwdns(path: Path) -> DataSet | None:
         splits = _split(pairs, lambda place: place / len(pairs))
     else:
         return None
-    return DataSet(str(path), splits, find_psf(folder), _REGION, "MWDNs", scored)
+    first = next(readable(pair.capture for part in splits.values() for pair in part), None)
+    published = first is not None and first.shape[:2] == _REGION[1]  # other cameras' sets use these names too
+    return DataSet(str(path), splits, find_psf(folder), _REGION if published else None, "MWDNs" * published, scored)
 
 
 def _is_archive(path: Path, split: str) -> bool:
