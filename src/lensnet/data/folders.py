@@ -19,8 +19,10 @@ def stored_file(path: Path, read: Read = read_pixels) -> Stored:
     return Stored(str(path), partial(read, path))
 
 
-def find_psf(*folders: Path, read: Read = read_pixels) -> Stored | None:
-    found = (path for folder in folders for path in list_images(folder) if path.stem.lower() == "psf")
+def find_psf(*folders: Path, read: Read = read_pixels, stems: tuple[str, ...] = ("psf",)) -> Stored | None:
+    """By the earliest of `stems`. A TIFF goes first, since a PNG beside it is an 8-bit preview."""
+    found = [path for folder in folders for path in list_images(folder) if path.stem.lower() in stems]
+    found.sort(key=lambda path: (stems.index(path.stem.lower()), path.suffix.lower() not in (".tif", ".tiff")))
     return next((stored_file(path, read) for path in found), None)
 
 
