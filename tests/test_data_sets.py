@@ -1,15 +1,21 @@
 """Small copies of the published layouts. Each must give upright RGB pairs under its official split."""
 
+import time
+import zlib
+
 import cv2
 import h5py
 import numpy as np
 import pyarrow
 import pyarrow.parquet
 import pytest
+import torch
 
+from lensnet.api.info import info
 from lensnet.data import npz
 from lensnet.data.layouts import open_data_set, open_pairs
-from lensnet.errors import LensnetWarning, PairsError
+from lensnet.data.pairs import digest
+from lensnet.errors import ImageError, LensnetWarning, PairsError
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (2, 20, 18, 24, 3), dtype=np.uint8)  # captures, scenes
 
@@ -32,6 +38,7 @@ def diffusercam(tmp_path):
         for place, number in enumerate((2, 1000, 1001, 20000)):
             np.save(tmp_path / "set" / name / f"im{number}.npy", IMAGES[side, place, ::-1, :, ::-1] / np.float32(255))
     cv2.imwrite(str(tmp_path / "psf.tiff"), np.arange(72, dtype=np.uint16)[:, None].repeat(96, 1))
+    cv2.imwrite(str(tmp_path / "psf.png"), IMAGES[0, 0])  # a preview, to be passed over
     return tmp_path / "set"
 
 
@@ -80,6 +87,7 @@ def test_mwdns_as_folders(tmp_path):
     assert [pair.name for pair in (*pairs.items, *pairs.validation)] == ["5000", "2500", "4999"]
     scene = pairs.items[0].read_scene()
     assert scene.shape == (320, 320, 3) and scene[94:231, 94:231].sum() == scene.sum() == 3 * 137**2
+    assert pairs.region == ((96, 96, 128, 128), (320, 320))
 
 
 PACKED = dict(zip(("blur", "gt"), np.ascontiguousarray(np.moveaxis(IMAGES[..., ::-1], 4, 2)), strict=True))
@@ -91,6 +99,7 @@ def test_mwdns_as_hdf5(tmp_path):
     for source in (tmp_path, tmp_path / "mwdns.h5"):
         assert_holds(open_data_set(source), "test", [0, 1])
         assert_holds(open_data_set(source), "train", range(4, 20))
+    assert open_pairs(tmp_path).region is None  # frames of another size are another camera's
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
@@ -105,11 +114,15 @@ def test_mwdns_as_npz_in_any_order(tmp_path, save, monkeypatch):
     assert np.allclose([pair.read() for pair in shuffled], IMAGES.swapaxes(0, 1)[numbers] / 255, atol=1e-6)
 
 
-def write_parquet(folder, captures, scenes):
+def write_parquet(folder, captures, scenes, **others):
     (folder / "data").mkdir(parents=True)
-    for name, part in (("train-00000", slice(3, 10)), ("train-00001", slice(10, None)), ("test-00000", slice(3))):
-        columns = [[{"bytes": encoded(image), "path": ""} for image in side[part]] for side in (captures, scenes)]
-        table = pyarrow.table(columns, names=["lensless", "lensed"])
+    columns = {
+        name: [{"bytes": encoded(cell), "path": ""} if isinstance(cell, np.ndarray) else cell for cell in cells]
+        for name, cells in ({"lensless": captures, "lensed": scenes} | others).items()
+    }
+    parts = {"train-00000-of-00002": (3, 7), "train-00001-of-00002": (10,), "test-00000-of-00001": (0, 3)}
+    for name, part in parts.items():
+        table = pyarrow.table(columns).slice(*part)
         pyarrow.parquet.write_table(table, folder / f"data/{name}.parquet", row_group_size=4)
     return folder
 
@@ -120,10 +133,24 @@ def test_parquet_from_a_folder_and_by_name(tmp_path, monkeypatch):
     for source in (folder, "bezzam/DiffuserCam-Lensless-Mirflickr-Dataset"):
         assert_holds(open_data_set(source), "test", range(3))
         assert_holds(open_data_set(source), "train", range(3, 20))
+        assert info(source)["splits"] == {"train": 17, "validation": 0, "test": 3}
+    assert [pair.name for pair in open_pairs(folder).items] == [f"train-{row}" for row in range(17)]
+    assert open_pairs("hf:someone/Another-DiffuserCam").region is None
+    (folder / "data/train-00001-of-00002.parquet").unlink()
+    with pytest.warns(LensnetWarning, match="1 of the 2 train files"):
+        open_pairs(folder)
 
 
 @pytest.mark.parametrize(
-    ("name", "box", "step"), [("TapeCam", (45, 95, 250, 333), 1), ("DigiCam", (80, 100, 200, 266), -1)]
+    ("name", "box", "step"),
+    [
+        ("my-TapeCam", (45, 95, 250, 333), 1),
+        ("DigiCam", (80, 100, 200, 266), -1),
+        ("TapeCam-Mirflickr-Ambient", (85, 185, 178, 178), 1),
+        ("datasets--Lensless--MultiLens-Mirflickr-Ambient-100/snapshots/1a", (118, 220, 123, 123), 1),
+        ("DigiCam-CelebA-26K", (0, 0, 50, 60), -1),
+        ("DigiCam-CelebA-copy", (0, 0, 50, 60), 1),
+    ],
 )
 def test_displayed_photographs_are_put_in_their_box(tmp_path, name, box, step):
     capture = np.zeros((380, 507, 3), np.uint8)
@@ -133,6 +160,115 @@ def test_displayed_photographs_are_put_in_their_box(tmp_path, name, box, step):
     top, left, height, width = box
     assert np.array_equal(read[::step, ::step], capture / 255)
     assert scene[top : top + height, left : left + width].sum() == scene.sum() == 3 * height * width
+
+
+def test_ambient_light_is_subtracted_and_rules_out_plain_tapecams_box(tmp_path):
+    pairs = open_pairs(write_parquet(tmp_path / "TapeCam", *IMAGES, ambient=IMAGES[1]))
+    assert np.allclose(pairs.items[0].read(), [(IMAGES[0, 3] / 255 - IMAGES[1, 3] / 255).clip(0), IMAGES[1, 3] / 255])
+
+
+def test_the_truest_psf_is_taken(tmp_path):
+    folder = write_parquet(tmp_path, *IMAGES)
+    for name in ("psf_simulated.png", "psf_simulated_waveprop.png", "psf_measured.png", "psf.png", "psf.tiff"):
+        for file in (name, name.replace(".", "_viewable8bit.")):
+            (folder / file).touch()
+        assert open_pairs(folder).psf.label == str(folder / name)
+
+
+def test_a_mixture_of_masks_is_described_but_opened_a_mask_at_a_time(tmp_path, monkeypatch):
+    folder = write_parquet(tmp_path, *IMAGES, mask_label=[0] * 3 + [1, 2] * 8 + [1])
+    (folder / "psf.png").touch()
+    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda name, **options: {"bezzam/Set": folder}[name])
+    for source in (folder, "bezzam/Set"):
+        assert info(source)["masks"] == [0, 1, 2] and info(f"{source}:2")["pairs"] == 8
+        with pytest.raises(PairsError, match=r"mixes the masks 0, 1, 2.*:0\.$"):
+            open_pairs(source)
+        with pytest.raises(PairsError, match=r"no mask 7\. Choose from 0, 1, 2"):
+            open_pairs(f"{source}:7")
+        assert_holds(open_data_set(f"{source}:2"), "test", [4])
+        assert_holds(open_data_set(f"{source}:2"), "train", range(6, 20, 2))
+        assert open_pairs(f"{source}:2").psf is None
+
+
+def test_a_damaged_pair_spares_the_others(tmp_path):
+    captures, scenes = ([{"bytes": b"cut", "path": ""}] * 4 + list(side[4:]) for side in IMAGES.astype(np.uint16) * 257)
+    pairs = open_pairs(write_parquet(tmp_path / "TapeCam", captures, scenes))
+    assert pairs.items[1].read_scene().shape == (18, 24, 3)
+    with pytest.raises(ImageError, match="lensed/0 is damaged"):
+        pairs.items[0].read_scene()
+    assert pairs.signature().startswith("17 ")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        tuple,
+        list,
+        lambda images: (list(images[0]), list(images[1])),
+        lambda images: tuple(torch.tensor(images / 255, requires_grad=True).movedim(4, 2)),
+        lambda images: list(zip(*images, strict=True)),
+        lambda images: torch.utils.data.TensorDataset(*torch.tensor(images)),
+    ],
+)
+def test_pairs_in_memory(form):
+    assert_holds(open_data_set(form(IMAGES)), "train", range(20))
+
+
+def test_two_pairs_and_grey_stacks_in_memory():
+    assert_holds(open_data_set(tuple(IMAGES[:, :2])), "train", range(2))
+    assert_holds(open_data_set(list(zip(*IMAGES[:, :2], strict=True))), "train", range(2))
+    assert open_pairs(tuple(torch.rand(2, 9, 18, 24).bfloat16())).items[8].read_scene().shape == (18, 24, 1)
+
+
+def test_a_dataset_may_be_random_unsafe_on_threads_and_damaged():
+    class Noise:
+        buffer, calls = np.zeros((8, 8, 3)), 0
+
+        def __len__(self):
+            return 20
+
+        def __getitem__(self, index):
+            self.calls += 1
+            self.buffer[0], self.buffer[1] = 1 / index, 1 / self.calls
+            time.sleep(0.002)
+            return self.buffer, self.buffer
+
+    pairs = open_pairs(noise := Noise())
+    assert noise.calls == 1
+    for index, (capture, scene) in enumerate(pairs.having(pairs.items[1:]).read(), 1):
+        assert np.array_equal(capture, scene) and capture[0, 0, 0] == np.float32(1 / index)
+    with pytest.raises(ImageError, match=r"captures\[0\] .*ZeroDivisionError"):
+        pairs.items[0].read()
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        (tuple(IMAGES[:, 0]), "may be one image"),
+        ((IMAGES[0], IMAGES[1, 1:]), "20 captures and 19 scenes"),
+        (tuple(zip(*IMAGES[:, :2], strict=True)), "may be two pairs"),
+        (IMAGES[0], "not two images"),
+        ([("a.png", "b.png")], "not two images"),
+        ([tuple(IMAGES[0, :3])] * 2, "not two images"),
+        ((list(zip(*IMAGES[..., 0], strict=True)),) * 2, "not two images"),
+        (zip(*IMAGES, strict=True), "zip cannot be read"),
+        ({"lensless": IMAGES[0]}, "dict cannot be read"),
+        ([], "empty"),
+    ],
+)
+def test_wrong_forms_in_memory_are_named(source, cause):
+    with pytest.raises(PairsError, match=cause):
+        open_pairs(source)
+
+
+def test_sets_are_told_apart_by_content(tmp_path):
+    stored, changed = open_pairs(write_parquet(tmp_path, *IMAGES)), IMAGES[:, 3:].copy()
+    assert stored.signature() == open_pairs(tuple(changed.astype(np.uint16) * 257)).signature()
+    changed[1, 1, 0, 0, 0] ^= 1
+    other = open_pairs(tuple(changed))
+    assert stored.signature() != other.signature() and stored.signature(4) == other.signature(4)
+    assert other.spread(2).names_signature == f"2 (names {zlib.crc32(str(['0', '8']).encode()):08x})"
+    assert 0 <= digest(np.zeros((4, 6, 1), np.float32)) != digest(np.zeros((6, 4, 1), np.float32)) < 2**63
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,10 @@
 """`info`: what a model file, an image, a video or a set of pairs holds."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lensnet.data.layouts import open_data_set
+from lensnet.data.layouts import names_data_set, open_data_set
 from lensnet.errors import ImageError, PairsError
 from lensnet.io.files import PathLike
 from lensnet.io.pixels import Image
@@ -15,7 +16,7 @@ from lensnet.models.loading import load
 
 def info(path: PathLike) -> dict[str, Any]:
     """Plain values that JSON can hold. `kind` is model, image, video or pairs."""
-    if Path(path).is_dir():
+    if names_data_set(path):
         return _describe_pairs(path)
     if is_image(path):
         try:
@@ -34,12 +35,13 @@ def info(path: PathLike) -> dict[str, Any]:
 
 def _describe_pairs(path: PathLike) -> dict[str, Any]:
     data_set = open_data_set(path)
-    pairs = data_set.pairs("all")
+    pairs = replace(data_set, masks=()).pairs("all")
     capture, scene = pairs.items[0].read()
     return {
         "kind": "pairs",
         "pairs": len(pairs),
         "splits": {split: len(part) for split, part in data_set.splits.items() if split != "all"} or None,
+        **({"masks": list(data_set.masks)} if data_set.masks else {}),
         "psf": pairs.psf and pairs.psf.label,
         "first_capture": _describe(capture),
         "first_scene": _describe(scene),

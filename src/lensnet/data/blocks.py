@@ -10,9 +10,9 @@ Block = TypeVar("Block")
 _KEPT = 6  # shuffling draws from four at a time, and reading runs a little ahead
 
 
-def kept_blocks(unpack: Callable[[int], Block]) -> Callable[[int], Block]:
-    """One thread at a time, so that two never unpack the same block."""
-    cached, lock = lru_cache(_KEPT)(unpack), threading.Lock()
+def kept_blocks(unpack: Callable[[int], Block], thinning: int = 1) -> Callable[[int], Block]:
+    """One thread at a time, so that two never unpack the same block. Thinned blocks fit that many times over."""
+    cached, lock = lru_cache(_KEPT * thinning)(unpack), threading.Lock()
 
     def get(number: int) -> Block:
         with lock:

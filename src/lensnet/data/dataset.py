@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from lensnet.data.pairs import Pair, Pairs, Stored, decoded
-from lensnet.errors import PairsError, SettingsError
+from lensnet.errors import PairsError, SettingsError, list_some
 from lensnet.io.reading import Reader
 from lensnet.optics.fourier import Size
 from lensnet.optics.framing import Box
@@ -20,12 +20,18 @@ class DataSet:
     published: str = ""  # the data set's name in the paper's tables
     scored: str = "test"  # the split that `evaluate` takes
     reader: Reader = field(default_factory=Reader)
+    masks: tuple[int, ...] = ()  # the labels of a mixture, whose every mask is another camera
 
     def pairs(self, split: str, limit: int | None = None) -> Pairs:
         if split not in SPLITS:
             raise SettingsError(f"There is no split called {split!r}. Choose from: {', '.join(SPLITS)}.")
         if limit is not None and limit < 1:
             raise SettingsError(f"--limit is {limit}. Give 1 or more.")
+        if self.masks:
+            raise PairsError(
+                f"{self.source} mixes the masks {list_some(list(map(str, self.masks)))}, and each is another camera. "
+                f"Choose one, as in {self.source}:{self.masks[0]}."
+            )
         whole = split == "all" or "all" in self.splits
         chosen = [pair for part in self.splits.values() for pair in part] if whole else self.splits.get(split, [])
         if not chosen:
