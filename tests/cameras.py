@@ -4,11 +4,11 @@ import numpy as np
 
 from lensnet.data.layouts import open_pairs
 from lensnet.devices import seeded
-from lensnet.io.writing import write_image
-from lensnet.optics.resampling import centre, to_array
-from lensnet.simulation.captures import Sensor
+from lensnet.optics.camera import Camera
+from lensnet.optics.resampling import centre
+from lensnet.simulation.captures import Sensor, Simulator
 from lensnet.simulation.masks import diffuser_psf
-from lensnet.simulation.pairs import ideal_camera, write_pairs
+from lensnet.simulation.pairs import write_pairs
 from lensnet.simulation.scenes import procedural_scene
 
 SIZE = (41, 55)
@@ -21,9 +21,9 @@ def simulate(folder, size, pairs, channels=3, noise=0.002, seed=0, picture=None)
             write_pairs(
                 folder / split,
                 ((f"im{n}", centre(procedural_scene(picture or size, channels), size)) for n in range(count)),
-                ideal_camera(psf, Sensor(noise)),
+                Simulator(Camera.from_psf(psf, channels), Sensor(noise)),
+                folder / "psf.png",
             )
-    write_image(folder / "psf.png", to_array(psf / psf.max()), deep=True)
     return folder
 
 

@@ -14,7 +14,7 @@ from lensnet.optics.operators import Convolution
 def test_least_squares_finds_a_known_psf():
     torch.manual_seed(0)
     psf, light = torch.rand(1, 1, 24, 24), torch.randn(30, 1, 12, 12)
-    convolution = Convolution.of(psf, torch.ones(1, 12, 12), (20, 20))
+    convolution = Convolution.of(psf, (12, 12), (20, 20))
     assert torch.allclose(fit_psf(light, convolution(light), (24, 24), iterations=40), psf[0], atol=0.08)
 
 

@@ -49,7 +49,7 @@ def test_pictures_replace_neither_inputs_nor_each_other(camera, calibrated, tmp_
         lensnet.reconstruct(inputs, inputs, model=calibrated)
     with pytest.raises(OutputError, match="would both be written"):
         lensnet.reconstruct([inputs, camera / "test/lensless"], tmp_path / "out", model=calibrated)
-    with pytest.raises(OutputError, match="would be lost"):
+    with pytest.raises(OutputError, match="not an unchanged result"):
         lensnet.reconstruct(camera / "test", camera / "test/lensed", model=calibrated)
     assert (inputs / "im0.png").read_bytes() == (camera / "test/lensless/im0.png").read_bytes()
 
@@ -80,9 +80,9 @@ def test_help_does_not_wait_for_pytorch():
     assert "--minutes" in result.stdout and "torch" not in result.stderr
 
 
-def test_the_demo_beats_the_wiener_filter_on_photographs(tmp_path):
+def test_the_demo_beats_the_wiener_filter_on_other_scenes(tmp_path):
     result = lensnet.demo(tmp_path, minutes=0.3)
-    assert [image.name for image in result.scores.images] == ["astronaut", "chelsea", "coffee", "rocket"]
+    assert [image.name for image in result.scores.images] == ["face", "portrait", "star", "text"]
     assert result.scores.frame.psnr > result.wiener_scores.frame.psnr + 1
     assert read_image(result.picture).std() > 0.1
 

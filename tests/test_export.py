@@ -13,12 +13,12 @@ onnxruntime = pytest.importorskip("onnxruntime")
 STORED = Path(__file__).parent / "stored"
 
 
-@pytest.mark.parametrize("canvas", [(12, 16), (11, 15)])
-def test_matrix_products_are_the_fourier_transform(canvas):
+@pytest.mark.parametrize("fft_size", [(12, 16), (11, 15)])
+def test_matrix_products_are_the_fourier_transform(fft_size):
     images = torch.randn(2, 7, 9)
-    spectrum = MatrixSpectrum.of(images, canvas)
-    assert torch.allclose(torch.complex(spectrum.real, spectrum.imag), torch.fft.rfft2(images, canvas), atol=1e-4)
-    assert torch.allclose(spectrum.inverse(canvas, (7, 9)), images, atol=1e-5)
+    spectrum = MatrixSpectrum.of(images, fft_size)
+    assert torch.allclose(torch.complex(spectrum.real, spectrum.imag), torch.fft.rfft2(images, fft_size), atol=1e-4)
+    assert torch.allclose(spectrum.inverse(fft_size, (7, 9)), images, atol=1e-5)
 
 
 @pytest.mark.parametrize("method", ["lensnet", "udn"])

@@ -6,7 +6,7 @@ import torch
 
 from lensnet.optics.fourier import fast_length, from_cosine, power_spectrum, to_cosine
 from lensnet.optics.framing import Framing
-from lensnet.optics.operators import CameraOperator, Convolution, polynomial_windows
+from lensnet.optics.operators import ChannelMix, Convolution, Gain, Operator, polynomial_windows
 from lensnet.optics.tone import KNOTS, apply_curve, inverse_sensor_curve, sensor_curve
 from lensnet.precomputed import Precomputed
 
@@ -20,24 +20,48 @@ def randn(*shape):
     return torch.randn(*shape, dtype=torch.float64)
 
 
-@pytest.mark.parametrize(("field", "sensor", "canvas"), [((8, 8), (8, 8), (16, 16)), ((7, 12), (9, 5), (15, 17))])
-@pytest.mark.parametrize("terms", [1, 6])
-def test_the_adjoint_is_the_adjoint(field, sensor, canvas, terms):
-    convolution = Convolution.of(randn(terms, 3, *canvas), polynomial_windows(field, terms).double(), sensor)
-    operator = CameraOperator(randn(3, 3), randn(3, *field), convolution, randn(3, *sensor))
-    light, measurement = randn(2, 3, *field), randn(2, 3, *sensor)
-    assert (operator(light) * measurement).sum() == pytest.approx((light * operator.adjoint(measurement)).sum())
+def operators(channels, field, sensor, fft_size):
+    """One of each kind, and all of them composed."""
+    kinds = {
+        "mix": ChannelMix(randn(channels, channels), field),
+        "gain": Gain(randn(channels, *field)),
+        "one PSF": Convolution.of(randn(1, 1, *fft_size), field, sensor),
+        "windows": Convolution.of(randn(4, channels, *fft_size), field, sensor, randn(4, *field)),
+    }
+    return kinds | {"camera": Gain(randn(1, *sensor)) @ kinds["windows"] @ kinds["gain"] @ kinds["mix"]}
 
 
-@pytest.mark.parametrize(("canvas", "psf_channels"), [((6, 8), 2), ((7, 7), 1)])
-def test_gradients_of_the_convolution_match_finite_differences(canvas, psf_channels):
+@pytest.mark.parametrize("sizes", [((8, 8), (8, 8), (16, 16)), ((7, 12), (9, 5), (15, 17))])
+@pytest.mark.parametrize("channels", [1, 3, 5])
+def test_every_operator_has_its_sizes_and_its_adjoint(sizes, channels):
+    made = operators(channels, *sizes)
+    assert {type(operator) for operator in made.values()} == set(Operator.__subclasses__())
+    for operator in made.values():
+        light, measurement = (randn(2, channels, *size) for size in operator.sizes)
+        assert (operator(light) * measurement).sum() == pytest.approx((light * operator.adjoint(measurement)).sum())
+        with pytest.raises(ValueError, match="takes images of"):
+            operator(light[..., 1:])
+    with pytest.raises(ValueError, match="cannot follow"):
+        made["gain"] @ Gain(randn(1, 3, 3))
+
+
+def test_every_window_counts():
+    psfs, windows, light = randn(2, 1, 12, 12), randn(2, 6, 6), randn(1, 1, 6, 6)
+    apart = sum(
+        Convolution.of(psf[None], (6, 6), (6, 6))(light * window) for psf, window in zip(psfs, windows, strict=True)
+    )
+    assert torch.allclose(Convolution.of(psfs, (6, 6), (6, 6), windows)(light), apart)
+
+
+@pytest.mark.parametrize(("fft_size", "psf_channels"), [((6, 8), 2), ((7, 7), 1)])
+def test_gradients_of_the_convolution_match_finite_differences(fft_size, psf_channels):
     windows = polynomial_windows((4, 5), 3).double()
 
     def both_ways(psfs, light, measurement):
-        convolution = Convolution.of(psfs, windows, (5, 4))
+        convolution = Convolution.of(psfs, (4, 5), (5, 4), windows)
         return convolution(light), convolution.adjoint(measurement)
 
-    inputs = randn(3, psf_channels, *canvas), randn(2, 2, 4, 5), randn(2, 2, 5, 4)
+    inputs = randn(3, psf_channels, *fft_size), randn(2, 2, 4, 5), randn(2, 2, 5, 4)
     assert torch.autograd.gradcheck(both_ways, [tensor.requires_grad_() for tensor in inputs])
 
 

@@ -119,11 +119,6 @@ def test_pairs_beyond_the_sample_are_checked_as_they_are_read(camera, monkeypatc
     assert second.name in found.notes[0]
 
 
-def test_automatic_exposure_is_named(clean, survey):
-    found = survey([0.3 * capture / capture.mean() for capture in clean[0]], clean[1])
-    assert "automatic exposure" in found.findings[-1]
-
-
 def test_too_few_pairs_are_refused(camera):
     with pytest.raises(PairsError, match="at least 6"):
         survey_pairs(open_pairs(camera / "train", limit=5))

@@ -14,9 +14,9 @@ from lensnet.training.learner import Learner
 from lensnet.training.loop import Run
 from lensnet.training.loss import Loss
 from lensnet.training.optimizer import learning_rate
+from lensnet.training.process_group import ProcessGroup
 from lensnet.training.recipes import RECIPES
 from lensnet.training.settings import TrainingSettings, read_config
-from lensnet.training.team import Team
 
 TINY = {"width": 4, "depth": 1}
 
@@ -118,6 +118,8 @@ def test_bfloat16_changes_the_picture_little(camera, trained):
 
 
 class Gain(torch.nn.Module):
+    scale_free = False
+
     def __init__(self):
         super().__init__()
         self.gain = torch.nn.Parameter(torch.zeros(()))
@@ -129,7 +131,9 @@ class Gain(torch.nn.Module):
 def fit_gain(inputs, validate):
     """Learns a gain of 0.5."""
     network, loss = Gain(), Loss(TrainingSettings(learning_rate=0.02, ssim_weight=0))
-    run = Run(Learner(network, 1, loss, Team(torch.device("cpu")), False), lambda: validate(network.gain.item()))
+    run = Run(
+        Learner(network, 1, loss, ProcessGroup(torch.device("cpu")), False), lambda: validate(network.gain.item())
+    )
     run.fit(([(torch.full((1, 1, 8, 8), value), torch.full((1, 1, 8, 8), 0.5))] for value in inputs), Budget(100))
     return network.gain.item(), run.history
 
@@ -166,7 +170,7 @@ def test_ctrl_c_keeps_what_was_learned():
         ({"config": {"optimizer": "sgd"}}, "muon or adamw"),
         ({"config": {"lensnett": {"width": 8}}}, "table .lensnett."),
         ({"device": "abacus"}, "not available"),
-        ({"precision": "half"}, "auto or float32"),
+        ({"precision": "half"}, "float32 or bfloat16"),
         ({"photos": "nowhere"}, "nowhere"),
     ],
 )

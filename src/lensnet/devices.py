@@ -1,5 +1,6 @@
 """Where, in what precision and from what seed PyTorch runs."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -22,13 +23,26 @@ def choose_device(name: str = "auto") -> torch.device:
 
 def uses_bfloat16(precision: str, device: torch.device) -> bool:
     """`auto` reduces the precision of convolutions only on hardware that has instructions for it."""
-    if precision not in ("auto", "float32"):
-        raise SettingsError(f"There is no precision called {precision!r}. Choose auto or float32.")
-    if precision == "float32":
-        return False
+    if precision not in ("auto", "float32", "bfloat16"):
+        raise SettingsError(f"There is no precision called {precision!r}. Choose auto, float32 or bfloat16.")
+    if precision != "auto":
+        return precision == "bfloat16"
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+@contextmanager
+def enough_memory() -> Iterator[None]:
+    """Each allocator has its own error. Users get one message."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not re.search("alloc|out of memory|enough memory", str(error), re.I):
+            raise
+        raise SettingsError(
+            "This machine has too little memory for that. Give a larger --binning, or a smaller batch or network."
+        ) from error
 
 
 @contextmanager

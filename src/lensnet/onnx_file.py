@@ -13,9 +13,10 @@ from lensnet.errors import OutputError, SettingsError, import_extra
 from lensnet.io.files import replacing
 from lensnet.metrics.fidelity import psnr
 from lensnet.models.model import Model
+from lensnet.optics.display import find_exposure
 from lensnet.optics.point_source import psf_convolution
 from lensnet.optics.resampling import match_channels, to_tensor
-from lensnet.simulation.captures import simulate_captures
+from lensnet.simulation.captures import Simulator
 from lensnet.simulation.scenes import procedural_scene
 from lensnet.solvers.deconvolver import SOLVERS
 
@@ -23,13 +24,20 @@ LEAST_AGREEMENT = 60.0  # dB
 
 
 class _Whole(nn.Module):
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, captures: Tensor) -> None:
         super().__init__()
-        self.module, self.presentation = copy.deepcopy(model.module).cpu(), model.presentation
-        self.view = model.field_of_view(model.framing.scene_size)
+        self.module, self.display = copy.deepcopy(model.module).cpu().suited_to(captures), model.display
+        self.size, self.exposure = model.framing.picture_size(captures), model.exposure
+        self.view = model.module.field_of_view(self.size)
 
     def forward(self, captures: Tensor) -> Tensor:
-        return self.presentation.apply(self.module(captures).clamp(0, 1), self.view)
+        *_, (_, light) = self.module.steps(
+            *self.module.camera.preprocess(captures / self.exposure if self.exposure else captures)
+        )
+        exposure = light.new_ones(()) if self.exposure else find_exposure(self.module.camera, light)
+        return self.display.apply(
+            self.module.develop(light, None if self.display.linear else exposure, self.size), self.view
+        )
 
 
 @torch.no_grad()
@@ -42,7 +50,8 @@ def write_onnx(model: Model, path: Path, channels: int) -> float:
         )
     runtime = import_extra("onnxruntime", "export", "Exporting")
     import_extra("onnxscript", "export", "Exporting")
-    whole, captures = _Whole(model).eval(), _sample_captures(model, channels)
+    captures = _sample_captures(model, channels)
+    whole = _Whole(model, captures).eval()
     expected = whole(captures)  # this also computes all that does not depend on the capture
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
@@ -69,13 +78,11 @@ def write_onnx(model: Model, path: Path, channels: int) -> float:
 
 def _sample_captures(model: Model, channels: int) -> Tensor:
     """Like real ones. Noise would saturate the picture, and any two programs would agree."""
-    size = model.framing.capture_size
+    camera = getattr(model.module, "camera", None)
     with seeded(0):
-        scenes = torch.stack([procedural_scene(size, channels) for _ in range(3)])
-        camera = model.calibration and model.calibration.camera
-        if camera:
-            return simulate_captures(copy.deepcopy(camera).cpu(), scenes).contiguous()
-    if model.module.psf() is not None:  # type: ignore[operator]
-        psf = match_channels(to_tensor(model.psf()), channels)
-        scenes = psf_convolution(psf / psf.sum((1, 2), keepdim=True).clamp(min=1e-9))(scenes) if psf.any() else scenes
-    return (scenes * (model.habits.exposure.levels[1] / scenes.mean() if model.habits else 1)).contiguous()
+        scenes = torch.stack([procedural_scene(model.framing.capture_size, channels) for _ in range(3)])
+        if camera and camera.noise_growth.numel():
+            return match_channels(Simulator(copy.deepcopy(camera).cpu())(scenes), channels).contiguous()
+    if model.module.psf() is not None and (psf := match_channels(to_tensor(model.psf()), channels)).any():
+        scenes = psf_convolution(psf / psf.sum((1, 2), keepdim=True).clamp(min=1e-9))(scenes)
+    return (scenes * (0.5 * camera.exposure.cpu() / scenes.mean() if camera else 1)).contiguous()

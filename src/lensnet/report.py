@@ -12,12 +12,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lensnet.data.pairs import Pairs
-from lensnet.errors import SettingsError
-from lensnet.evaluation.scoring import reconstructed
-from lensnet.io.files import write_atomically
+from lensnet.errors import LensnetWarning, SettingsError
+from lensnet.evaluation.scoring import Comparison, reconstructed
+from lensnet.io.results import write_result
 from lensnet.metrics.fidelity import psnr
 from lensnet.models.model import Model
-from lensnet.optics.camera import Camera
 from lensnet.optics.resampling import to_array
 
 _COLUMNS = 4
@@ -26,15 +25,16 @@ _WIDEST = 640  # pixels that a panel can show
 
 def draw_report(model: Model, pairs: Pairs, path: Path, title: str = "pairs that it was not fitted to") -> None:
     pairs = pairs.spread(_COLUMNS)
-    calibration = model.calibration
-    shows_camera = calibration is not None and "prediction_errors" in model.provenance
+    shows_camera = "prediction_errors" in model.provenance
     height, width = model.framing.scene_size
     rows = 5 if shows_camera else 4
     figure = Figure(figsize=(13, rows * (3 * min(max(height / width, 0.5), 1) + 0.45)), layout="constrained")
     figure.suptitle(f"{model.method}, on {title}", fontsize=14)
     grid = figure.add_gridspec(rows, _COLUMNS)
-    for column, (pair, (picture, truth)) in enumerate(zip(pairs.items, reconstructed(model, pairs), strict=True)):
-        capture = pair.capture.read()
+    with warnings.catch_warnings(action="ignore", category=LensnetWarning):
+        shown = [(pair, made) for pair, made in reconstructed(model, pairs) if isinstance(made, Comparison)]
+    for column, (pair, made) in enumerate(shown):
+        capture, picture, truth = pair.capture.read(), made.picture, made.truth
         show_image(figure.add_subplot(grid[0, column]), capture / max(capture.max(), 1e-9), f"Capture {pair.name}")
         show_image(
             figure.add_subplot(grid[1, column]),
@@ -42,12 +42,8 @@ def draw_report(model: Model, pairs: Pairs, path: Path, title: str = "pairs that
             f"Reconstruction, {float(psnr(picture, truth)):.1f} dB",
         )
         show_image(figure.add_subplot(grid[2, column]), to_array(truth[0]), "Scene")
-    if calibration is not None and shows_camera:
-        _draw_camera(
-            calibration.camera,
-            [figure.add_subplot(grid[row, column]) for row in (3, 4) for column in range(_COLUMNS)],
-            model,
-        )
+    if shows_camera:
+        _draw_camera(model, [figure.add_subplot(grid[row, column]) for row in (3, 4) for column in range(_COLUMNS)])
     else:
         with suppress(SettingsError):  # not every network has one
             psf = model.psf()
@@ -62,7 +58,7 @@ def save_figure(figure: Figure, path: Path) -> None:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")  # names in other scripts
         figure.savefig(buffer, format="png", dpi=100, pil_kwargs={"compress_level": 3})
-    write_atomically(path, buffer.getvalue())
+    write_result(path, buffer.getvalue())
 
 
 def show_image(axes: Axes, image: np.ndarray, title: str) -> None:
@@ -85,12 +81,13 @@ def _draw_curve(axes: Axes, curve: list[dict[str, Any]]) -> None:
 
 
 @torch.no_grad()
-def _draw_camera(camera: Camera, panels: list[Axes], model: Model) -> None:
+def _draw_camera(model: Model, panels: list[Axes]) -> None:
+    camera = model.module.camera
     places = {"upper left": (0.3, 0.25), "centre": (0.5, 0.5), "lower right": (0.75, 0.75)}
     for axes, (name, place) in zip(panels, places.items(), strict=False):
         psf = camera.point_image(*place).relu()
         show_image(axes, to_array(psf / psf.max()) ** 0.6, f"PSF of a point at the {name}")
-    seen = camera.lit * camera.falloff.relu()
+    seen = model.module.get_buffer("prior.support") * camera.falloff.relu()
     show_image(panels[3], to_array(seen / seen.max()), "Field of view and its falloff")
     show_image(
         panels[4], to_array(0.5 + 2 * (camera.flat / camera.flat.mean() - 1)), "Flat field (grey is the mean; ±25%)"

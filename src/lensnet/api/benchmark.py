@@ -5,162 +5,127 @@ import os
 import re
 import zlib
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from contextlib import nullcontext, suppress
+from dataclasses import asdict, replace
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from statistics import median
+from typing import Any, Unpack
 
 from lensnet.api.calibrate import calibrate
-from lensnet.api.open_model import open_model
+from lensnet.api.open_model import choose_reader, open_model
 from lensnet.api.train import choose_budget, train
 from lensnet.benchmarking.figures import draw_comparison, draw_scatter
 from lensnet.benchmarking.published import TABLES
 from lensnet.benchmarking.row import Row
-from lensnet.benchmarking.scoring import EXAMPLES, score_method
 from lensnet.benchmarking.tables import write_tables
 from lensnet.budget import Progress, Reporter, silent
-from lensnet.data.layouts import open_data_set
-from lensnet.data.pairs import Pairs
+from lensnet.data.layouts import PairsSource, open_data_set
+from lensnet.data.pairs import Pair, Pairs, digest
 from lensnet.devices import choose_device
-from lensnet.errors import LensnetError, OutputError, PairsError, SettingsError, list_some
+from lensnet.errors import ImageError, LensnetError, OutputError, PairsError, SettingsError, list_some
 from lensnet.evaluation.scores import Protocol
-from lensnet.io.files import PathLike, write_atomically
-from lensnet.io.reading import Reader, read_image
+from lensnet.evaluation.scoring import Comparison, Comparisons, predicted, reconstructed, score
+from lensnet.io.files import PathLike, claim
+from lensnet.io.prefetch import prefetch
+from lensnet.io.reading import read_image
+from lensnet.io.results import check_replaceable, write_result
+from lensnet.io.writing import write_picture
 from lensnet.metrics.lpips import Lpips
 from lensnet.models.model import Model
-from lensnet.models.sources import Psf, open_psf
+from lensnet.models.sources import open_psf, published_psf
 from lensnet.optics.resampling import to_array
+from lensnet.options import BenchmarkOptions, Placing, among, takes_options
 from lensnet.solvers.deconvolver import SOLVERS
+from lensnet.training.process_group import ProcessGroup
 from lensnet.training.recipes import RECIPES, find_recipe
-from lensnet.training.settings import Config, read_config
-from lensnet.training.team import Team
+from lensnet.training.settings import read_config
 
 _BUILT_IN = (*SOLVERS, "calibrated", *RECIPES)
+_EXAMPLES = 2
+_WRITTEN = ("run.json", "table.md", "table.csv", "table.tex", "table.json", "comparison.png", "psnr-ssim.png")
 
 
+@takes_options
 def benchmark(
-    pairs: PathLike,
-    output: PathLike,
-    *,
-    test: PathLike | None = None,
-    methods: str | Sequence[str] = "table1,lensnet-lite",
-    psf: Psf | None = None,
-    minutes: float | None = None,
-    steps: int | None = None,
-    epochs: int | None = None,
-    config: Config = None,
-    limit: int | None = None,
-    test_limit: int | None = None,
-    lpips: str | None = None,
-    seed: int = 0,
-    reader: Reader | None = None,
-    device: str = "auto",
-    precision: str = "auto",
-    progress: Reporter = silent,
+    pairs: PairsSource, output: PathLike, *, progress: Reporter = silent, **options: Unpack[BenchmarkOptions]
 ) -> list[Row]:
     """Each network gets the whole budget. Finished methods are kept in `output`, so a second call goes on from there.
 
     A method that fails has its `error` in its row, and stops no other.
     """
-    names, (values, source), folder = _expand(methods), read_config(config), Path(output)
-    own_epochs = values.get("epochs", 0)
-    for name in names:
-        if name in RECIPES:
-            RECIPES[name].configure(name, _for_method(values, name), source)
-    budget = choose_budget(minutes, steps, epochs, own_epochs if isinstance(own_epochs, int) else 0)
+    names, folder = _expand(options.get("methods", "table1,lensnet-lite")), Path(output)
+    (values, source), reader = read_config(options.get("config")), choose_reader(options)
+    for name in RECIPES.keys() & names:
+        RECIPES[name].configure(name, _for_method(values, name), source)
+    budget = choose_budget(options, epochs if isinstance(epochs := values.get("epochs"), int) else 0)
     data_set = open_data_set(pairs, reader)
-    if test is None and "all" in data_set.splits:
-        raise PairsError(f"{pairs} has no test split. Give --test PAIRS.")
-    training = data_set.pairs("train", limit)
-    testing = (data_set if test is None else open_data_set(test, reader)).pairs("test", test_limit)
-    _require_apart(training, testing)
-    team = Team(choose_device(device))
-    perceptual = Lpips(lpips).to(team.device) if lpips else None
-    given = training.psf.read() if psf is None and training.psf else psf
-    opened = None if given is None else open_psf(given, reader or Reader())
-    point_source = opened if opened is None or isinstance(opened, Model) else to_array(opened)
+    if "test" not in options and "all" in data_set.splits:
+        raise PairsError(f"{data_set.source} has no test split. Give --test PAIRS.")
+    training = data_set.pairs("train", options.get("limit"))
+    tested = open_data_set(options["test"], reader) if "test" in options else data_set
+    testing = tested.pairs("test", options.get("test_limit"))
+    group, placing = ProcessGroup(choose_device(options.get("device", "auto"))), among(options, Placing)
+    lpips, seed, overwrite = options.get("lpips"), options.get("seed", 0), options.get("overwrite", False)
+    perceptual = Lpips(lpips).to(group.device) if lpips else None
+    given = open_psf(options["psf"], reader) if "psf" in options else published_psf(training)
+    calibrated = cache(lambda: group.from_leader(lambda: calibrate(training, reader=reader)))
 
-    run = {
-        "training pairs": training.signature,
-        "test pairs": testing.signature,
-        "budget": budget,
-        "config": values,
-        "seed": seed,
-        "lpips": lpips,
-        "psf": _checksum(point_source),
-    }
-    team.from_leader(lambda: _claim(folder, run))
-    common = {"reader": reader, "device": device, "precision": precision}
-    maker = _Maker(training, point_source, values, budget, seed, lpips, common, team)
-    rows = []
-    for name in names:
-
-        def report(done: Progress, name: str = name) -> None:
-            progress(replace(done, phase=f"{name}: {done.phase}"))
-
-        place = folder / _folder_name(name)
-        # Outside files and code may have changed since.
-        if name in _BUILT_IN and team.from_leader((place / "row.json").exists):
-            rows.append(team.from_leader(lambda: Row(**json.loads((place / "row.json").read_bytes()))))  # noqa: B023
-            continue
-        try:
-            method = maker.make(name, place, report)
-            rows.append(team.from_leader(lambda: _finish(name, method, testing, place, perceptual, report)))  # noqa: B023
-        except Exception as error:  # an outside method may raise anything
-            rows.append(Row(name, error=str(error) if isinstance(error, LensnetError) else repr(error)))
-    team.from_leader(lambda: _publish(folder, rows, run, training, testing, data_set.published))
-    return rows
-
-
-@dataclass
-class _Maker:
-    """Trains or opens each method."""
-
-    training: Pairs
-    psf: Any
-    config: dict[str, Any]
-    budget: dict[str, Any]
-    seed: int
-    lpips: str | None
-    common: dict[str, Any]
-    team: Team
-
-    @cached_property
-    def camera(self) -> Model:
-        reader = self.common["reader"]
-        return (
-            self.psf
-            if isinstance(self.psf, Model)
-            else self.team.from_leader(lambda: calibrate(self.training, reader=reader))
-        )
-
-    def make(self, name: str, place: Path, report: Reporter) -> Model | Path:
-        if name == "calibrated":
-            return open_model(psf=self.camera, **self.common)
+    def make(name: str, place: Path, report: Reporter, resume: bool) -> Model | Path:
         if name in SOLVERS:
-            return open_model(psf=self.camera if self.psf is None else self.psf, method=name, **self.common)
+            return open_model(psf=given or calibrated(), method=name, **placing)
+        if name == "calibrated":
+            return open_model(psf=calibrated() if given is None or given.framing.follows_captures else given, **placing)
         if name not in RECIPES and Path(name).exists():
-            return Path(name) if Path(name).is_dir() else open_model(model=name, **self.common)
-        recipe, config = find_recipe(name), _for_method(self.config, name)
-        stored = name in RECIPES
-        model = train(
-            self.training,
-            place / "model.safetensors" if stored else None,
-            method=name,
-            psf=self.psf if recipe.needs == "measured psf" else None,
-            lpips=self.lpips if recipe.configure(name, config, "The configuration")[0].lpips != "none" else None,
-            config=config,
-            seed=self.seed,
-            resume=stored,
-            progress=report,
-            **self.budget,
-            **self.common,
-        )
+            return Path(name) if Path(name).is_dir() else open_model(model=name, **placing)
+        recipe, config = find_recipe(name), _for_method(values, name)
+        loss = lpips if recipe.configure(name, config, source)[0].lpips != "none" else None
+        chosen: Any = {"psf": given if recipe.needs == "measured psf" else None, "lpips": loss, "overwrite": overwrite}
+        chosen |= {
+            "method": name,
+            "config": config,
+            "seed": seed,
+            "reader": reader,
+            "resume": resume and name in RECIPES,
+        }
+        path = place / "model.safetensors" if name in RECIPES else None
+        model = train(training, path, progress=report, **chosen | budget | placing)
         if model.provenance.get("training", {}).get("interrupted"):
             raise KeyboardInterrupt
         return model
+
+    def describe_run() -> tuple[dict[str, Any], bool]:
+        run = {
+            "training pairs": _signature_apart(training, testing),
+            "test pairs": testing.signature(),
+            "budget": budget,
+            "config": values,
+            "seed": seed,
+            "lpips": lpips,
+            "psf": given and given.signature(),
+            "precision": options.get("precision", "auto"),
+        }
+        return run, _record(folder, run, names, overwrite)
+
+    with claim(folder / "run.json") if group.leads else nullcontext():
+        (run, goes_on), rows = group.from_leader(describe_run), []
+        for name in names:
+            place, report = folder / _folder_name(name), partial(_report, progress, name)
+            # Outside files and code may have changed since.
+            if name in _BUILT_IN and (row := group.from_leader(partial(_kept_row, place))):
+                rows.append(row)
+                continue
+            try:
+                method = make(name, place, report, goes_on)
+                rows.append(group.from_leader(partial(_score, name, method, testing, place, perceptual, report)))
+            except Exception as error:  # an outside method may raise anything
+                rows.append(Row(name, error=str(error) if isinstance(error, LensnetError) else repr(error)))
+        group.from_leader(lambda: _publish(folder, rows, run, training, testing, data_set.published))
+    return rows
+
+
+def _report(progress: Reporter, name: str, done: Progress) -> None:
+    progress(replace(done, phase=f"{name}: {done.phase}"))
 
 
 def _expand(methods: str | Sequence[str]) -> list[str]:
@@ -181,31 +146,46 @@ def _for_method(config: dict[str, Any], name: str) -> dict[str, Any]:
     return {key: value for key, value in config.items() if key not in foreign}
 
 
-def _require_apart(training: Pairs, testing: Pairs) -> None:
-    """Copies keep their names, so only pairs of one name need to be compared."""
-    known = {pair.name.removeprefix("train-"): pair for pair in (*training.validation, *training.items)}
-    namesakes = testing.having(pair for pair in testing.items if pair.name in known).spread(200)
-    if both := [p.name for p in namesakes.items if np.array_equal(p.capture.read(), known[p.name].capture.read())]:
+def _signature_apart(training: Pairs, testing: Pairs) -> str:
+    """Of all the training captures and of some scenes. None may be a test capture too, under any name."""
+
+    def identify(pair: Pair) -> int:
+        with suppress(ImageError):
+            return digest(pair.capture.read())
+        return 0
+
+    known = list(prefetch(identify, (*training.items, *training.validation)))
+    seen, tested = set(known) - {0}, zip(testing.items, prefetch(identify, testing.items), strict=True)
+    if both := [pair.name for pair, own in tested if own in seen]:
         raise PairsError(f"{list_some(both)} of {testing.source} are training pairs too. Test on other pairs.")
+    return f"{training.signature(64)} {zlib.crc32(ascii(known).encode()):08x}"
 
 
-def _checksum(psf: Any) -> str | None:
-    return None if psf is None else f"{zlib.crc32((psf.psf() if isinstance(psf, Model) else psf).tobytes()):08x}"
-
-
-def _claim(folder: Path, run: dict[str, Any]) -> None:
-    record = folder / "run.json"
-    if not record.exists():
-        if taken := [path for name in ("table.*", "*.png", "*/model.safetensors") for path in folder.glob(name)]:
-            raise OutputError(f"{taken[0]} is not from a benchmark, and might be replaced. Choose another folder.")
-        write_atomically(record, json.dumps(run, indent=1, default=str).encode())
-    try:
+def _record(folder: Path, run: dict[str, Any], names: list[str], overwrite: bool) -> bool:
+    """Whether the folder holds an earlier part of this run. Under `overwrite`, another run's scores are dropped."""
+    record, text = folder / "run.json", json.dumps(run, indent=1, default=str)
+    own = [
+        folder / _folder_name(name) / file for name in names for file in ("row.json", "example-0.png", "example-1.png")
+    ]
+    for path in (*map(folder.joinpath, _WRITTEN), *own):
+        check_replaceable(path, overwrite=overwrite)
+    earlier = None
+    with suppress(OSError, ValueError, TypeError):
         earlier = dict(json.loads(record.read_bytes()))
-    except (ValueError, TypeError) as error:
-        raise OutputError(f"{record} is not from a benchmark. Choose another folder.") from error
-    for key, value in json.loads(json.dumps(run, default=str)).items():
-        if earlier.get(key) != value:
-            raise OutputError(f"{folder} holds a benchmark whose {key} is {earlier.get(key)}. Choose another folder.")
+    changed = [key for key, value in json.loads(text).items() if earlier is None or earlier.get(key) != value]
+    if changed and earlier and not overwrite:
+        raise OutputError(
+            f"{folder} holds a benchmark whose {changed[0]} is {earlier.get(changed[0])}. "
+            "Choose another folder, or pass --overwrite."
+        )
+    for name in _BUILT_IN if changed and overwrite else ():
+        (folder / name / "row.json").unlink(missing_ok=True)
+    write_result(record, text.encode())
+    return not changed
+
+
+def _kept_row(place: Path) -> Row | None:
+    return Row(**json.loads((place / "row.json").read_bytes())) if (place / "row.json").exists() else None
 
 
 def _folder_name(method: str) -> str:
@@ -213,22 +193,37 @@ def _folder_name(method: str) -> str:
     return method if method in _BUILT_IN else f"{plain}-{zlib.crc32(os.fsencode(method)):08x}"
 
 
-def _finish(name: str, method: Model | Path, testing: Pairs, place: Path, lpips: Lpips | None, report: Reporter) -> Row:
+def _score(name: str, method: Model | Path, testing: Pairs, place: Path, lpips: Lpips | None, report: Reporter) -> Row:
+    """`method` is a model, or a folder of predictions. A few of its pictures are kept."""
+    seconds, examples = [], testing.spread(_EXAMPLES).items
+
+    def watched(comparisons: Comparisons) -> Comparisons:
+        for pair, made in comparisons:
+            if isinstance(made, Comparison):
+                seconds.append(made.seconds)
+                if pair in examples:
+                    write_picture(place / f"example-{examples.index(pair)}.png", to_array(made.picture[0]))
+            yield pair, made
+
+    comparisons = predicted(method, testing) if isinstance(method, Path) else reconstructed(method, testing)
+    row = Row(name, score(watched(comparisons), testing, name, None, lpips, report).as_dict())
     if isinstance(method, Model):
-        method = replace(method, exposure=1.0)  # the protocol rescales nothing
-    row = score_method(name, method, testing, place, lpips, report)
-    write_atomically(place / "row.json", json.dumps(asdict(row)).encode())
+        steps = method.provenance.get("training", {}).get("steps")
+        row = replace(
+            row, parameters=method.parameter_count, milliseconds=1000 * median(seconds[1:] or seconds), steps=steps
+        )
+    write_result(place / "row.json", json.dumps(asdict(row)).encode())
     return row
 
 
 def _publish(folder: Path, rows: list[Row], run: dict[str, Any], training: Pairs, testing: Pairs, name: str) -> None:
     scored = [row for row in rows if not row.error]
     ((unit, amount),) = run["budget"].items()
-    protocol = Protocol(**scored[0].scores["protocol"]) if scored else ""
+    protocol = Protocol(**scored[0].scores["protocol"] | {"remarks": ()}) if scored else ""
     caption = (
         f"{len(training)} training pairs; {amount:g} {unit} for each network; {len(testing)} test pairs. "
         f"Means with 95% intervals over the test pairs. {protocol}"
-    )
+    ) + "".join(f" {row.method}: {remark}." for row in scored for remark in row.scores["protocol"]["remarks"])
     write_tables(folder, rows, run, caption, name)
     if isinstance(protocol, Protocol):
         examples = [
@@ -238,7 +233,9 @@ def _publish(folder: Path, rows: list[Row], run: dict[str, Any], training: Pairs
                 for row in scored
             }
             | {"Scene": pair.read_scene()}
-            for number, pair in enumerate(testing.spread(EXAMPLES).items)
+            for number, pair in enumerate(testing.spread(_EXAMPLES).items)
+            if not any(pair.name in row.scores["left_out"] for row in scored)
         ]
-        draw_comparison(folder / "comparison.png", examples, protocol.region)
+        if examples:
+            draw_comparison(folder / "comparison.png", examples, protocol.region)
         draw_scatter(folder / "psnr-ssim.png", scored)

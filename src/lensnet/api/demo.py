@@ -1,27 +1,25 @@
 """`demo`: the whole job on a simulated camera, with no data and no network."""
 
+import json
 import time
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Unpack
 
 from lensnet.api.evaluate import evaluate
 from lensnet.api.train import train
 from lensnet.budget import Progress, Reporter, silent
 from lensnet.data.layouts import open_pairs
-from lensnet.devices import seeded
 from lensnet.errors import OutputError
 from lensnet.evaluation.scores import Scores
-from lensnet.io.files import PathLike, write_atomically
-from lensnet.io.writing import write_image
-from lensnet.optics.resampling import to_array
+from lensnet.io.files import PathLike, claim, write_atomically
+from lensnet.options import Timed, takes_options
 from lensnet.report import draw_report
-from lensnet.simulation.captures import Sensor
-from lensnet.simulation.pairs import ideal_camera, write_pairs
-from lensnet.simulation.sample_camera import SIZE, sample_photographs, sample_psf
-from lensnet.simulation.scenes import procedural_scene
+from lensnet.simulation.sample_camera import write_sample_camera
 
 _TRAINING_PAIRS = 96
-_MARKER = ".lensnet-demo"
+_RECORD = ".lensnet-demo"  # of the files that it wrote, which a second demo may replace
 
 
 @dataclass(frozen=True)
@@ -32,37 +30,31 @@ class Demo:
     wiener_scores: Scores  # with the true PSF, which training was not given
 
 
-def demo(
-    output: PathLike = "demo",
-    *,
-    minutes: float = 1.5,
-    device: str = "auto",
-    precision: str = "auto",
-    progress: Reporter = silent,
-) -> Demo:
-    """Train on drawn scenes, then reconstruct real photographs. `output` is a new folder, or an earlier demo's."""
+@takes_options
+def demo(output: PathLike = "demo", *, progress: Reporter = silent, **options: Unpack[Timed]) -> Demo:
+    """Train on drawn shapes, then reconstruct scenes unlike them. `output` is a new folder, or an earlier demo's."""
     started, folder = time.monotonic(), Path(output)
-    if folder.is_dir() and not (folder / _MARKER).exists():
-        ours = [
-            name for name in ("train", "test", "psf.png", "camera.safetensors", "demo.png") if (folder / name).exists()
-        ]
-        if ours:
-            raise OutputError(f"{folder / ours[0]} exists, and the demo would replace it. Choose another folder.")
-    write_atomically(folder / _MARKER, b"")
-    progress(Progress("Simulating a camera", 0))
-    psf = sample_psf()
-    camera = ideal_camera(psf, Sensor())
-    with seeded(1):
-        write_pairs(folder / "train", ((f"{n}", procedural_scene(SIZE)) for n in range(_TRAINING_PAIRS)), camera)
-        write_pairs(folder / "test", sample_photographs().items(), camera)
-    write_image(folder / "psf.png", to_array(psf / psf.max()), deep=True)
-
-    model = train(
-        folder / "train", minutes=minutes, device=device, precision=precision, progress=progress, started=started
-    )
-    model.save(folder / "camera.safetensors", overwrite=True)
-    draw_report(
-        model, open_pairs(folder / "test"), folder / "demo.png", "photographs, after training on drawn shapes alone"
-    )
+    with claim(folder / _RECORD):
+        record = json.loads((folder / _RECORD).read_bytes() or "{}") if (folder / _RECORD).exists() else {}
+        if foreign := [name for name, checksum in _checksums(folder).items() if record.get(name) != checksum]:
+            raise OutputError(f"{folder / foreign[0]} exists, and the demo would replace it. Choose another folder.")
+        try:
+            progress(Progress("Simulating a camera", 0))
+            write_sample_camera(folder, _TRAINING_PAIRS)
+            model = train(folder / "train", progress=progress, started=started, **{"minutes": 1.5} | options)
+            model.save(folder / "camera.safetensors", overwrite=True)
+            draw_report(model, open_pairs(folder / "test"), folder / "demo.png", "scenes unlike its training shapes")
+        finally:
+            write_atomically(folder / _RECORD, json.dumps(_checksums(folder)).encode())
     wiener = evaluate(folder / "test", psf=folder / "psf.png", method="wiener")
     return Demo(folder / "demo.png", folder / "camera.safetensors", evaluate(folder / "test", model=model), wiener)
+
+
+def _checksums(folder: Path) -> dict[str, int]:
+    """Of all that lies where the demo writes."""
+    found = (
+        path
+        for place in ("train/*/[!.]*", "test/*/[!.]*", "psf.png", "camera.safetensors", "demo.png")
+        for path in folder.glob(place)
+    )
+    return {path.relative_to(folder).as_posix(): zlib.crc32(path.read_bytes()) for path in found if path.is_file()}

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Unpack
 
 from lensnet.api.open_model import open_model
 from lensnet.budget import Progress, Reporter, silent
@@ -9,8 +10,8 @@ from lensnet.errors import SettingsError
 from lensnet.io.files import PathLike, check_apart, check_writable
 from lensnet.io.reading import is_image
 from lensnet.models.model import Model
-from lensnet.models.psf_model import PsfModel
 from lensnet.onnx_file import write_onnx
+from lensnet.options import ExportOptions, takes_options
 
 
 @dataclass(frozen=True)
@@ -19,22 +20,19 @@ class Exported:
     agreement: float  # dB, between ONNX Runtime and PyTorch
 
 
+@takes_options
 def export(
-    model: Model | PathLike,
-    output: PathLike,
-    *,
-    channels: int | None = None,
-    overwrite: bool = False,
-    progress: Reporter = silent,
+    model: Model | PathLike, output: PathLike, *, progress: Reporter = silent, **options: Unpack[ExportOptions]
 ) -> Exported:
     """`model` may be a picture of a point source, for its Wiener filter on captures of `channels`."""
     check_apart([output], [model])
-    check_writable(Path(output), overwrite=overwrite)
-    if not isinstance(model, Model):
-        source = {"psf": model, "method": "wiener"} if is_image(model) else {"model": model}
-        model = open_model(**source, device="cpu")
-    own = model.framing.channels
-    if channels not in ((None, 1, 3) if isinstance(model, PsfModel) else (None, own)):
+    check_writable(Path(output), overwrite=options.get("overwrite", False))
+    if isinstance(model, Model) or not is_image(model):
+        opened = open_model(model=model)
+    else:
+        opened = open_model(psf=model, method="wiener")
+    own = opened.framing.channels
+    if (channels := options.get("channels", own)) not in ((own, 1, 3) if opened.framing.follows_captures else (own,)):
         raise SettingsError(f"This model cannot take {channels} channels. Leave --channels out.")
     progress(Progress("Exporting", 0))
-    return Exported((channels or own, *model.framing.capture_size), write_onnx(model, Path(output), channels or own))
+    return Exported((channels, *opened.framing.capture_size), write_onnx(opened, Path(output), channels))

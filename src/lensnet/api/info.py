@@ -2,28 +2,32 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
+from lensnet.api.open_model import choose_reader
 from lensnet.data.layouts import names_data_set, open_data_set
 from lensnet.errors import ImageError, PairsError
 from lensnet.io.files import PathLike
 from lensnet.io.pixels import Image
-from lensnet.io.reading import is_image, read_image
+from lensnet.io.reading import Reader, is_image
 from lensnet.io.video import VIDEOS, Video
 from lensnet.models.file import FORMAT_VERSION
 from lensnet.models.loading import load
+from lensnet.options import Reading, takes_options
 
 
-def info(path: PathLike) -> dict[str, Any]:
+@takes_options
+def info(path: PathLike, **options: Unpack[Reading]) -> dict[str, Any]:
     """Plain values that JSON can hold. `kind` is model, image, video or pairs."""
+    reader = choose_reader(options, Reader("none"))
     if names_data_set(path):
-        return _describe_pairs(path)
+        return _describe_pairs(path, reader)
     if is_image(path):
         try:
-            return {"kind": "image"} | _describe(read_image(path))
+            return {"kind": "image"} | _describe(reader(path))
         except ImageError as error:
             try:
-                return _describe_pairs(path)
+                return _describe_pairs(path, reader)
             except (ImageError, PairsError):
                 raise error from None
     if Path(path).suffix.lower() in VIDEOS:
@@ -33,8 +37,8 @@ def info(path: PathLike) -> dict[str, Any]:
     return {"kind": "model", "format": FORMAT_VERSION, "parameters": model.parameter_count} | model.describe()
 
 
-def _describe_pairs(path: PathLike) -> dict[str, Any]:
-    data_set = open_data_set(path)
+def _describe_pairs(path: PathLike, reader: Reader) -> dict[str, Any]:
+    data_set = open_data_set(path, reader)
     pairs = replace(data_set, masks=()).pairs("all")
     capture, scene = pairs.items[0].read()
     return {

@@ -4,23 +4,25 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import torch
 
 from lensnet.api.open_model import open_model
 from lensnet.budget import Progress, Reporter, silent
-from lensnet.errors import ImageError, LensnetError, OutputError, SettingsError
-from lensnet.io.files import PathLike, check_apart, check_writable
+from lensnet.errors import ImageError, LensnetError, OutputError, SettingsError, list_some, note
+from lensnet.io.files import PathLike, check_apart
 from lensnet.io.pixels import Image
 from lensnet.io.prefetch import WORKERS, prefetch
 from lensnet.io.reading import READABLE, Source, list_images, split_key
+from lensnet.io.results import check_replaceable
 from lensnet.io.video import CODECS, DEFAULT_RATE, VIDEOS, Video, write_video
-from lensnet.io.writing import check_format, write_image
-from lensnet.models.model import Model
-from lensnet.models.sources import Psf
+from lensnet.io.writing import check_format, write_picture
+from lensnet.models.model import Continuity, Model
+from lensnet.options import ModelOptions, ReconstructOptions, among, takes_options
 
 FORMATS = ("png", "tiff", "npy")
 _MANY_FILES = 32
@@ -28,50 +30,45 @@ _SMALL_MODEL = 5e6  # parameters; several frames of a larger one would take too 
 _OTHER_PICTURES = {".gif", ".exr", ".avif", ".heic", ".pdf"}  # not written, but not meant as a folder's name
 
 
+@takes_options
 def reconstruct(
     captures: Source | Sequence[Source],
     output: PathLike | None = None,
     *,
-    model: Model | PathLike | None = None,
-    psf: Psf | None = None,
-    format: str | None = None,
-    rate: float | None = None,
-    save_model: PathLike | None = None,
-    overwrite: bool = False,
     progress: Reporter = silent,
-    **options: Any,
+    **options: Unpack[ReconstructOptions],
 ) -> Image | list[Path]:
     """The picture of a capture as H x W x C float32, or N of them for a batch, a list, a folder or a video.
 
     With an `output`, files are streamed to that file, folder or video, and the paths written are returned.
-    The `options` are those of `open_model`.
     """
-    chosen = open_model(model=model, psf=psf, **options)
+    model, overwrite = open_model(**among(options, ModelOptions)), options.get("overwrite", False)
     several = captures if isinstance(captures, list | tuple) else [captures]
     paths = [Path(capture) for capture in several if isinstance(capture, str | os.PathLike)]
-    sources = _expand(paths)
-    read = [model, psf, options.get("dark"), options.get("background"), *sources]
-    read = [split_key(path)[0] for path in read if isinstance(path, str | os.PathLike)]
-    if output is not None and (not paths or len(paths) < len(several)):
-        raise SettingsError("Only files have names to write their pictures under. Leave `output` out for arrays.")
+    sources, rate, targets = _expand(paths), options.get("rate"), []
+    read = [*map(options.get, ("model", "psf", "dark", "background")), *sources]
     if rate is not None and not 0.1 <= rate <= 1000:
         raise SettingsError(f"--rate is {rate}. Give frames a second, from 0.1 to 1000.")
-    targets = (
-        [] if output is None else _plan(sources, Path(output), format, single=len(paths) == 1 and sources == paths)
-    )
-    check_apart([*targets, save_model], read)
-    if save_model is not None:
-        chosen.save(save_model, overwrite=overwrite)
+    if output is not None:
+        if not paths or len(paths) < len(several):
+            raise SettingsError("Only files have names to write their pictures under. Leave `output` out for arrays.")
+        single = len(paths) == 1 and sources == paths
+        targets = _plan(sources, Path(output), options.get("format"), single, model.display.linear)
+    inputs = [split_key(path)[0] for path in read if isinstance(path, str | os.PathLike)]
+    check_apart([*targets, options.get("save_model")], inputs)
+    for target in targets:
+        check_replaceable(target, overwrite=overwrite)
+    if "save_model" in options:
+        model.save(options["save_model"], overwrite=overwrite)
 
     if output is None:
         if any(map(_is_video, sources)):
-            return np.stack(list(chosen.stream(_frames(chosen, sources, progress))))
-        return chosen(sources if sources != paths else captures, progress)
-    check_writable(targets[0], overwrite=True)
+            return np.stack(list(_film(model, [Video(one) if _is_video(one) else one for one in sources], progress)))
+        return model(sources if sources != paths else captures, progress)
     if len(targets) < len(sources):
-        _write_frames(chosen, sources, targets[0], rate, progress)
+        _write_film(model, sources, targets[0], rate, progress)
     else:
-        _write_each(chosen, dict(zip(sources, targets, strict=True)), rate, progress)
+        _write_each(model, dict(zip(sources, targets, strict=True)), rate, progress)
     return targets
 
 
@@ -92,17 +89,15 @@ def _expand(inputs: Sequence[Path]) -> list[Path]:
     return files
 
 
-def _plan(sources: list[Path], output: Path, format: str | None, single: bool) -> list[Path]:
+def _plan(sources: list[Path], output: Path, format: str | None, single: bool, linear: bool) -> list[Path]:
     if format is not None and format not in FORMATS:
         raise SettingsError(f"There is no format called {format!r}. Choose png, tiff or npy.")
     if format is not None and any(map(_is_video, [*sources, output])):
         raise SettingsError(f"A video is written as a video. Leave --format out, and end -o in {', '.join(CODECS)}.")
-    if output.name in ("lensed", "lensless") and all(
-        (output.parent / name).is_dir() for name in ("lensed", "lensless")
-    ):
-        raise OutputError(f"{output} holds one side of a set of pairs, which would be lost. Choose another folder.")
+    if linear and any(map(_is_video, [*sources, output])):
+        raise SettingsError("A video cannot hold linear light. Give the frames as files, and a folder to write into.")
     if output.is_dir() or output.suffix.lower() not in READABLE | VIDEOS | _OTHER_PICTURES:
-        return [output / _picture_name(source, format or "png") for source in sources]
+        return [output / _picture_name(source, format or ("tiff" if linear else "png")) for source in sources]
     if _is_video(output) or any(map(_is_video, sources)):
         if output.suffix.lower() not in CODECS:
             raise OutputError(f"{output} cannot be written as a video. End it in one of: {', '.join(CODECS)}.")
@@ -119,24 +114,47 @@ def _picture_name(source: Path, format: str) -> str:
     return f"{stem}.{'mp4' if _is_video(source) else format}"
 
 
-def _frames(model: Model, sources: list[Path], progress: Reporter) -> Iterator[Image]:
-    def read(source: Path) -> Image | Video:
-        return Video(source) if _is_video(source) else model.reader(source)
+def _film(model: Model, parts: Sequence[Path | Video], progress: Reporter) -> Iterator[Image]:
+    """A picture for each frame. A damaged one repeats the last, which keeps the time."""
+    past, picture, faults, count = Continuity(), None, list[str](), 0
 
-    for number, item in enumerate(prefetch(read, sources)):
-        frames, length = (item, item.length) if isinstance(item, Video) else ([item], 1)
-        for count, frame in enumerate(frames):
-            progress(Progress("Reconstructing", (number + min(count / max(length, 1), 1)) / len(sources)))
-            yield frame
+    def read(part: Path | Video) -> Image | Video | ImageError:
+        try:
+            return part if isinstance(part, Video) else model.reader(part)
+        except ImageError as error:
+            return ImageError(str(error))
+
+    def frames(content: Image | Video | ImageError) -> Iterator[Image | ImageError]:
+        if not isinstance(content, Video):
+            yield content
+            return
+        told = 0
+        for frame in chain(content, [None]):
+            yield from (ImageError(f"Frame {n} of {content.path} is damaged.") for n in content.damaged[told:])
+            told = len(content.damaged)
+            yield from [frame] * (frame is not None)  # type: ignore[misc]
+
+    total = max(sum(part.length if isinstance(part, Video) else 1 for part in parts), 1)
+    for part, content in zip(parts, prefetch(read, parts), strict=True):
+        for frame in frames(content):
+            progress(Progress("Reconstructing", min((count := count + 1) / total, 1)))
+            try:
+                if isinstance(frame, ImageError):
+                    raise frame
+                picture = model.reconstruct(frame, str(part.path) if isinstance(part, Video) else part, past=past)
+            except ImageError as error:
+                faults.append(str(error))
+            if picture is not None:
+                yield picture
+    if picture is None:
+        raise ImageError(faults[0])
+    if faults:
+        note(f"{len(faults)} of {count} frames failed, and repeat the one before. {list_some(faults, 4)}")
 
 
-def _write_frames(model: Model, sources: list[Path], target: Path, rate: float | None, progress: Reporter) -> None:
-    rate = rate or (Video(sources[0]).rate if _is_video(sources[0]) else DEFAULT_RATE)
-    memory: dict[str, Any] = {}
-    name = str(sources[0] if len(sources) == 1 else f"A frame in {sources[0].parent}")
-    write_video(
-        target, (model.reconstruct(one, name, memory=memory) for one in _frames(model, sources, progress)), rate
-    )
+def _write_film(model: Model, sources: list[Path], target: Path, rate: float | None, progress: Reporter) -> None:
+    parts = [Video(source) if _is_video(source) else source for source in sources]
+    write_video(target, _film(model, parts, progress), rate or getattr(parts[0], "rate", DEFAULT_RATE))
 
 
 def _write_each(model: Model, targets: dict[Path, Path], rate: float | None, progress: Reporter) -> None:
@@ -150,14 +168,14 @@ def _write_each(model: Model, targets: dict[Path, Path], rate: float | None, pro
         try:
             if _is_video(targets[source]):
                 with turn:
-                    _write_frames(model, [source], targets[source], rate, own_progress)
+                    _write_film(model, [source], targets[source], rate, own_progress)
                 return None
             capture = model.reader(source)
             with turn:
-                picture = model.reconstruct(capture, str(source), own_progress)
+                picture = model.reconstruct(capture, source, own_progress)
         except LensnetError as error:
             return type(error)(str(error))  # its traceback would keep the capture in memory
-        write_image(targets[source], picture)
+        write_picture(targets[source], picture, linear=model.display.linear)
         return None
 
     failures: list[LensnetError] = []

@@ -10,7 +10,7 @@ from typing import Any
 
 from lensnet.benchmarking.published import CAVEAT, PUBLISHED
 from lensnet.benchmarking.row import Row
-from lensnet.io.files import write_atomically
+from lensnet.io.results import write_result
 
 _MEASURES = {
     "PSNR": ("frame", "psnr", 2),
@@ -53,7 +53,7 @@ def write_tables(folder: Path, rows: list[Row], run: dict[str, Any], caption: st
         "table.json": json.dumps({"run": run, "notes": notes, "rows": everything}, indent=1),
     }
     for name, text in files.items():
-        write_atomically(folder / name, text.encode("utf-8-sig" if name.endswith("csv") else "utf-8", "replace"))
+        write_result(folder / name, text.encode("utf-8-sig" if name.endswith("csv") else "utf-8", "replace"))
 
 
 def _cells(row: Row, measures: dict[str, Any], published: dict[str, Any]) -> list[str]:

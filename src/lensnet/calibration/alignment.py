@@ -31,10 +31,6 @@ class Placement:
     extent: tuple[float, float]  # a scene's height and width, in the sensor's longer side
     evidence: float  # standard deviations above chance
 
-    @property
-    def convincing(self) -> bool:
-        return self.evidence > _CONVINCING
-
 
 def capture_thumbnails(captures: Tensor) -> Tensor:
     factor = min(_THUMBNAIL / max(size_of(captures)), 1)
@@ -61,20 +57,23 @@ class _Background:
         return (thumbnails - self.mean).mean((1, 2), keepdim=True)
 
 
-def find_placement(captures: Tensor, scenes: Tensor) -> Placement:
-    """Search all orientations and scales of these thumbnails, coarse to fine."""
+def find_placement(captures: Tensor, scenes: Tensor) -> Placement | None:
+    """Search all orientations and scales of these thumbnails, coarse to fine. None if no convolution explains them."""
     captures, scenes = _Background(captures).remove(captures), _Background(scenes).remove(scenes)
-    cycles, step = _SEARCHES[0]
+    reached, step = _SEARCHES[0]
     extents = torch.arange(math.log(_EXTENTS[0]), math.log(_EXTENTS[1]), step).exp()
-    found = _search(captures, scenes, _ORIENTATIONS, extents, extents, cycles)
+    found = _search(captures, scenes, _ORIENTATIONS, extents, extents, reached)
     for (_, last_step), (cycles, step) in itertools.pairwise(_SEARCHES):
         nearby = (step * torch.arange(-round(last_step / step) - 1, round(last_step / step) + 2)).exp()
         orientation = ((found.quarter_turns, found.mirrored),)
         finer = _search(captures, scenes, orientation, found.extent[0] * nearby, found.extent[1] * nearby, cycles)
         if finer.evidence < 0.7 * found.evidence:  # these frequencies hold only noise
             break
-        found = finer
-    return found
+        found, reached = finer, cycles
+    # Any linear camera follows a scene's mean and coarsest shading, but those agree in other orientations as well.
+    others = tuple(way for way in _ORIENTATIONS if way != (found.quarter_turns, found.mirrored))
+    rival = _search(captures, scenes, others, torch.tensor(found.extent[:1]), torch.tensor(found.extent[1:]), reached)
+    return found if found.evidence > max(_CONVINCING, 2 * rival.evidence) else None
 
 
 def _search(

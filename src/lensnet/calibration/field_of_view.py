@@ -42,7 +42,7 @@ def field_around(region: Box, scene_size: Size, grid: Size) -> Box:
     return spans[0][0], spans[1][0], spans[0][1], spans[1][1]
 
 
-def lit_map(pictures: Tensor, region: Box, scene_size: Size) -> Tensor:
+def support_map(pictures: Tensor, region: Box, scene_size: Size) -> Tensor:
     """1 x h x w: 1 on the screen, and the share of its brightness that reaches each pixel along and past its edges."""
     level = pictures.square().mean((0, 1)).sqrt()[None]
     reach = 6 + max(level.shape) // 30
@@ -51,6 +51,6 @@ def lit_map(pictures: Tensor, region: Box, scene_size: Size) -> Tensor:
         slice(reach if start > 0 else 0, -reach if start + length < frame else None)
         for start, length, frame in zip(region[:2], region[2:], scene_size, strict=True)
     )
-    lit = (level / (0.6 * nearby + 1e-6)).clamp(0.02, 1)
-    lit[:, rows, columns] = 1
-    return lit
+    support = (level / (0.6 * nearby + 1e-6)).clamp(0.02, 1)
+    support[:, rows, columns] = 1
+    return support

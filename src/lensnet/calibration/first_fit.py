@@ -1,7 +1,6 @@
-"""A first camera with one PSF, at the resolution and on the canvas that the pairs call for."""
+"""A first camera with one PSF, at the resolution and the FFT size that the pairs call for."""
 
 import math
-from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -16,16 +15,16 @@ from lensnet.optics.resampling import bin_pixels, resize
 
 _SMALL_SENSOR = 24_000  # pixels; quick enough to need no further binning
 _MOST_PAIRS = 64
-# A canvas is the sensor plus a share of the field. The whole field admits any PSF; a compact one needs less.
-_CANVAS_SHARES = (1 / 3, 0.6, 1.0)
+# The FFT's size is the sensor plus a share of the field. The whole field admits any PSF; a compact one needs less.
+_FFT_SHARES = (1 / 3, 0.6, 1.0)
 
 
 def first_camera(sample: Sample) -> Camera:
     binning = 1 if math.prod(sample.framing.sensor) <= _SMALL_SENSOR else 2
-    trials = [_Trial(sample, 2 * binning, share) for share in _CANVAS_SHARES]
+    trials = [_Trial(sample, 2 * binning, share) for share in _FFT_SHARES]
     misfit = Misfit(trials[0].captures)
     scores = [float(misfit(trial.residuals(trial.psf, trial.unseen)).mean()) for trial in trials]
-    share = next(share for share, score in zip(_CANVAS_SHARES, scores, strict=True) if score < min(scores) + 0.08)
+    share = next(share for share, score in zip(_FFT_SHARES, scores, strict=True) if score < min(scores) + 0.08)
 
     trial = _Trial(sample, binning, share)
     if binning > 1 and trial.resolves_finest_band():
@@ -36,31 +35,30 @@ def first_camera(sample: Sample) -> Camera:
 class _Trial:
     """A least-squares fit to luminance. Taking out the mean pair takes out the black level, which is not yet known."""
 
-    def __init__(self, sample: Sample, binning: int, canvas_share: float) -> None:
+    def __init__(self, sample: Sample, binning: int, fft_share: float) -> None:
         framing = sample.framing
-        sizes = Camera(framing, CameraLayout(binning, (0, 0, 8, 8), (8, 8)))
+        sizes = Camera(framing, CameraLayout((0, 0, 1, 1), binning))
         field = field_around(framing.region, framing.scene_size, sizes.grid)
+        self.blank = Camera(framing, CameraLayout(field, binning), warp=torch.zeros(2, 1, 1))
         height, width = (
-            fast_length(max(span, sensor + canvas_share * span))
+            fast_length(max(span, sensor + fft_share * span))
             for sensor, span in zip(sizes.sensor, field[2:], strict=True)
         )
-        self.blank = Camera(framing, replace(sizes.layout, field=field, canvas=(height, width)))
+        self.fft_size = height, width
 
         self.count = min(sample.fitted.stop, _MOST_PAIRS)
         self.unseen = slice(self.count, None)
         chosen = [*range(self.count), *range(len(sample.scenes))[sample.unseen]]
         self.means = sample.scenes[chosen].mean((2, 3)), sample.captures[chosen].mean((2, 3))
         self.exposure = self.means[1].mean() / self.means[0].mean()
-        self.blank.visible(self.blank.falloff.zero_()).fill_(1)
+        self.blank.visible(in_frame := torch.zeros(self.blank.field)).fill_(1)
         light = self.blank.to_field(resize(sample.scenes[chosen].mean(1, keepdim=True), self.blank.grid))
         captures = bin_pixels(sample.captures[chosen].mean(1, keepdim=True), binning) / self.exposure
-        self.light, self.captures = (
-            images - images[: self.count].mean(0) for images in (light * self.blank.falloff[:1], captures)
-        )
+        self.light, self.captures = (images - images[: self.count].mean(0) for images in (light * in_frame, captures))
         self.psf = self._fit(self.captures[: self.count])
 
     def residuals(self, psf: Tensor, pairs: slice) -> Tensor:
-        return self.captures[pairs] - self.blank.operator(psf[None]).convolution(self.light[pairs])
+        return self.captures[pairs] - self.blank.but(psfs=psf[None]).convolution()(self.light[pairs])
 
     def resolves_finest_band(self) -> bool:
         unseen = self.captures[self.unseen]
@@ -73,15 +71,12 @@ class _Trial:
         noise = self.residuals(self.psf, slice(self.count)) * signs * 1.3 * math.sqrt(self.count / (self.count - 3))
         psf = denoise_psf(self.psf, self._fit(noise))
 
-        camera = self.blank
         scenes, captures = (means[: self.count] for means in self.means)
-        slope = (captures.std(0) / scenes.std(0).clamp(min=1e-6))[:, None, None]
-        black = captures.mean(0)[:, None, None] - slope * scenes.mean(0)[:, None, None]
-        camera.black = black.mean().clamp(0, float(captures.min())).expand_as(black).clone()
-        balance = (captures.mean(0) - camera.black.flatten()) / scenes.mean(0).clamp(min=1e-3)
-        camera.colour = torch.diag(balance / balance.mean().clamp(min=1e-12))
-        camera.exposure, camera.psfs = self.exposure, psf[None].expand_as(camera.psfs).clone()
-        return camera
+        slope = captures.std(0) / scenes.std(0).clamp(min=1e-6)
+        black = (captures.mean(0) - slope * scenes.mean(0)).mean().clamp(0, float(captures.min()))
+        balance = (captures.mean(0) - black) / scenes.mean(0).clamp(min=1e-3)
+        colour = torch.diag(balance / balance.mean().clamp(min=1e-12))
+        return self.blank.but(psfs=psf[None], black=black.view(1, 1, 1), colour=colour, exposure=self.exposure)
 
     def _fit(self, captures: Tensor) -> Tensor:
-        return fit_psf(self.light[: self.count], captures, self.blank.layout.canvas)
+        return fit_psf(self.light[: self.count], captures, self.fft_size)

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -12,12 +12,17 @@ from lensnet.calibration.first_fit import first_camera
 from lensnet.calibration.misfit import Misfit
 from lensnet.calibration.refinement import CameraParameters, descend, pixel_gains
 from lensnet.calibration.sample import Sample
-from lensnet.calibration.statistics import fit_finish, measure_noise, measure_scenes
+from lensnet.calibration.statistics import fit_output_correction, measure_noise, measure_scenes
+from lensnet.calibration.survey import Survey
 from lensnet.calibration.tuning import tune_inverse
-from lensnet.optics.resampling import bin_pixels, resize
-from lensnet.solvers.calibrated import CalibratedInverse
+from lensnet.optics.camera import aligned
+from lensnet.optics.resampling import bin_pixels, resize, shrink
+from lensnet.optics.tone import KNOTS
+from lensnet.solvers.deconvolver import Deconvolver
 
 _CHUNK = 8
+_STEADY = 0.06  # the median departure of the pairs' gains; real pairs at one exposure have up to 0.05
+_CLEAR_GAIN = 0.05  # in held-out misfit; at one exposure it is under half of this
 
 
 @dataclass(frozen=True)
@@ -30,51 +35,104 @@ class _Stage:
 _STAGES = (_Stage(1, 80, -0.02), _Stage(3, 120, -0.01), _Stage(6, 120, 0.007))
 
 
-def fit_camera(sample: Sample, deadline: float = math.inf, report: Reporter = silent) -> CalibratedInverse:
+def fit_camera(survey: Survey, deadline: float = math.inf, report: Reporter = silent) -> Deconvolver:
     report(Progress("Calibrating", 0))
-    camera = first_camera(sample)
-    scenes = resize(sample.scenes, camera.grid).clamp(0, 1)
-    captures = bin_pixels(sample.captures, camera.layout.binning)
-    fitted, unseen = sample.fitted, sample.unseen
-    parameters = CameraParameters(camera)
+    fit = _Fit(survey.sample, exposure_varies=False)
+    growing = fit.grow(_STAGES[0], share_of_time(deadline, 1 / len(_STAGES)))
+    if fit.gain_scatter() > _STEADY:
+        free = _Fit(fit.levelled_sample(), exposure_varies=True)
+        free_growing = free.grow(_STAGES[0], share_of_time(deadline, 1 / len(_STAGES)))
+        if fit.gain_from(free) > _CLEAR_GAIN:
+            fit, growing = free, free_growing
+            survey.findings.append(
+                "The captures' exposure varies, so each pair was given its own gain and offset. "
+                "The model takes captures at any level, and exposes each picture for its highlights."
+            )
+    for done, stage in enumerate(_STAGES[1:], 1):
+        report(Progress("Calibrating", done / (len(_STAGES) + 1)))
+        growing = growing and fit.grow(stage, share_of_time(deadline, 1 / (len(_STAGES) - done)))
+    return fit.finished(deadline)
+
+
+class _Fit:
+    def __init__(self, sample: Sample, exposure_varies: bool) -> None:
+        self.sample, self.exposure_varies, self.camera = sample, exposure_varies, first_camera(sample)
+        self.scenes = resize(sample.scenes, self.camera.grid).clamp(0, 1)
+        self.captures = bin_pixels(sample.captures, self.camera.layout.binning)
+        self.parameters, self.stages = CameraParameters(self.camera, has_black=not exposure_varies), 0
+
+    def grow(self, stage: _Stage, deadline: float) -> bool:
+        """Whether the held-out pairs gained from this stage. If not, it is dropped."""
+        fitted = self.sample.fitted
+        self.misfit = Misfit(self._residuals(self.parameters, slice(min(32, fitted.stop))))
+        self.parameters = self.parameters if self.stages else self._with_pixel_gains()
+        candidate = copy.deepcopy(self.parameters)
+        candidate.terms, candidate.dispersive = stage.terms, self.stages > 0 and self.camera.framing.channels > 1
+
+        def loss(batch: Tensor) -> Tensor:
+            return self.misfit(self._compare(self.camera.predict(self.scenes[batch]), self.captures[batch])).mean()
+
+        descend(candidate, self.camera, loss, fitted.stop, Budget(stage.steps, deadline).fractions())
+        gained = self._score(candidate) < self._score(self.parameters) - stage.least_gain
+        self.parameters, self.stages = candidate if gained else self.parameters, self.stages + 1
+        if self.exposure_varies:
+            self.captures = aligned(self.captures, self._predict(self.parameters, slice(None)))
+        return gained
+
+    def gain_scatter(self) -> float:
+        """Among the half of the pairs whose scenes are least clipped, as the others misstate their light."""
+        predicted, captures = self._predict(self.parameters, slice(48)), self.captures[:48]
+        gains = (aligned(predicted, captures).std((1, 2, 3)) / predicted.std((1, 2, 3))).log()
+        clipped = (self.scenes[:48] > KNOTS[-2]).sum((1, 2, 3))
+        gains = gains[clipped <= clipped.median()]
+        return float((gains - gains.quantile(0.5)).abs().quantile(0.5))
+
+    def gain_from(self, free: "_Fit") -> float:
+        """By how much the held-out misfit falls under a fit with a gain and an offset for each pair."""
+        captures = self.captures[self.sample.unseen]
+        predicted = shrink(free._predict(free.parameters, self.sample.unseen), self.camera.sensor)
+        return self._score(self.parameters) - float(self.misfit(aligned(predicted, captures) - captures).mean())
+
+    def levelled_sample(self) -> Sample:
+        """With each capture at the level that its scene predicts."""
+        predicted, captures = self._predict(self.parameters, slice(None)), self.sample.captures
+        return replace(self.sample, captures=aligned(captures, resize(predicted, self.camera.framing.sensor)))
 
     @torch.no_grad()
-    def predict(candidate: CameraParameters, pairs: slice) -> Tensor:
-        candidate.write(camera)
-        return torch.cat([camera.predict(chunk) for chunk in scenes[pairs].split(_CHUNK)])
-
-    def score(candidate: CameraParameters) -> float:
-        return float(misfit(predict(candidate, unseen) - captures[unseen]).mean())
-
-    def with_pixel_gains(candidate: CameraParameters) -> CameraParameters:
-        plain, dusty = copy.deepcopy(candidate), copy.deepcopy(candidate)
-        plain.pixel_gains = torch.ones_like(plain.pixel_gains)
-        predicted = predict(plain, fitted)
-        dusty.pixel_gains = pixel_gains(camera.linearise(predicted), camera.linearise(captures[fitted]))
-        return min(plain, dusty, key=score)
-
-    for index, stage in enumerate(_STAGES):
-        misfit = Misfit(predict(parameters, slice(0, min(32, fitted.stop))) - captures[fitted][:32])
-        if index == 0:
-            parameters = with_pixel_gains(parameters)
-        candidate = copy.deepcopy(parameters)
-        candidate.terms, candidate.dispersive = stage.terms, index > 0 and camera.framing.channels > 1
-        budget = Budget(stage.steps, share_of_time(deadline, 1 / (len(_STAGES) - index)))
-        descend(candidate, camera, scenes[fitted], captures[fitted], misfit, budget.fractions())
-        report(Progress("Calibrating", (index + 1) / (len(_STAGES) + 1)))
-        if not score(candidate) < score(parameters) - stage.least_gain:
-            break
-        parameters = candidate
-    parameters = with_pixel_gains(parameters)
-
-    with torch.no_grad():
-        predicted = predict(parameters, slice(-48, None))
+    def finished(self, deadline: float) -> Deconvolver:
+        predicted, sample = self._predict(self._with_pixel_gains(), slice(-48, None)), self.sample
+        parts = {name: tensor.clone() for name, tensor in self.camera.state_dict().items()}
+        camera, known = self.camera.but(**parts), slice(min(sample.fitted.stop, 64))
         camera.psfs = camera.psfs.expand(-1, camera.framing.channels, -1, -1).contiguous()
-        for name, tensor in camera.named_buffers():
-            setattr(camera, name, tensor.detach().clone())
-        measure_scenes(camera, scenes[fitted][:64])
-        measure_noise(
-            camera, camera.linearise(predicted), camera.linearise(captures[-48:]), slice(-sample.held_out, None)
+        prior, measured = measure_scenes(camera, self.scenes[known]), self._linear(self.captures[-48:])
+        measure_noise(camera, self._linear(predicted), measured, slice(-sample.held_out, None))
+        fit_output_correction(camera, self.scenes[known], sample.scenes[known])
+        if self.exposure_varies:
+            camera.layout = replace(camera.layout, level=float(measured.mean((1, 2, 3)).median()))
+        return tune_inverse(
+            camera, prior, measured[-sample.held_out :], camera.to_field(self.scenes[sample.unseen]), deadline
         )
-        fit_finish(camera, scenes[fitted][:64], sample.scenes[fitted][:64])
-    return tune_inverse(camera, camera.linearise(captures[unseen]), camera.to_field(scenes[unseen]), deadline)
+
+    @torch.no_grad()
+    def _predict(self, parameters: CameraParameters, pairs: slice) -> Tensor:
+        parameters.write(self.camera)
+        return torch.cat([self.camera.predict(chunk) for chunk in self.scenes[pairs].split(_CHUNK)])
+
+    def _compare(self, predicted: Tensor, captures: Tensor) -> Tensor:
+        return (aligned(predicted, captures) if self.exposure_varies else predicted) - captures
+
+    def _residuals(self, parameters: CameraParameters, pairs: slice) -> Tensor:
+        return self._compare(self._predict(parameters, pairs), self.captures[pairs])
+
+    def _score(self, parameters: CameraParameters) -> float:
+        return float(self.misfit(self._residuals(parameters, self.sample.unseen)).mean())
+
+    def _linear(self, captures: Tensor) -> Tensor:
+        return self.camera.linearise((captures - self.camera.black) / self.camera.exposure)
+
+    def _with_pixel_gains(self) -> CameraParameters:
+        plain, dusty, fitted = copy.deepcopy(self.parameters), copy.deepcopy(self.parameters), self.sample.fitted
+        plain.pixel_gains = torch.ones_like(plain.pixel_gains)
+        predicted = self._predict(plain, fitted)
+        dusty.pixel_gains = pixel_gains(self._linear(predicted), self._linear(self.captures[fitted]))
+        return min(plain, dusty, key=self._score)

@@ -8,7 +8,7 @@ from lensnet.optics.fourier import (
     circular_blur,
     circular_filter,
     cosine_filter,
-    cosine_gains_on_canvas,
+    cosine_gains_for_fft,
     fourier_frequencies,
     power_spectrum,
     size_of,
@@ -17,26 +17,26 @@ from lensnet.optics.fourier import (
 _RIDGE = 0.3  # in pairs
 
 
-def fit_psf(light: Tensor, measurements: Tensor, canvas: Size, iterations: int = 12) -> Tensor:
-    """The PSF, on a canvas, that best turns N x 1 x h x w light into N x 1 x H x W measurements.
+def fit_psf(light: Tensor, measurements: Tensor, fft_size: Size, iterations: int = 12) -> Tensor:
+    """The PSF, of the FFT's size, that best turns N x 1 x h x w light into N x 1 x H x W measurements.
 
     Each frequency counts by its relative error. Unweighted, the lowest ones, which hold nearly all of the energy and
     of the model's error, would decide everything.
     """
     height, width = size_of(measurements)
     weights = 1 / power_spectrum(measurements)
-    spectra = torch.fft.rfft2(light, canvas)
+    spectra = torch.fft.rfft2(light, fft_size)
     conjugates = spectra.conj().resolve_conj()
-    coverage = height * width / (canvas[0] * canvas[1])
-    diagonal = (spectra * conjugates).real.sum(0) * cosine_gains_on_canvas(weights, canvas) * coverage
+    coverage = height * width / (fft_size[0] * fft_size[1])
+    diagonal = (spectra * conjugates).real.sum(0) * cosine_gains_for_fft(weights, fft_size) * coverage
     ridge = _RIDGE / len(light) * diagonal + 1e-4 * diagonal.median()
 
     def correlate(residuals: Tensor) -> Tensor:
-        weighted = torch.fft.rfft2(cosine_filter(residuals, weights), canvas)
-        return torch.fft.irfft2((conjugates * weighted).sum(0), canvas)
+        weighted = torch.fft.rfft2(cosine_filter(residuals, weights), fft_size)
+        return torch.fft.irfft2((conjugates * weighted).sum(0), fft_size)
 
     def normal(psf: Tensor) -> Tensor:
-        predicted = torch.fft.irfft2(spectra * torch.fft.rfft2(psf), canvas)[..., :height, :width]
+        predicted = torch.fft.irfft2(spectra * torch.fft.rfft2(psf), fft_size)[..., :height, :width]
         return correlate(predicted) + circular_filter(psf, ridge)
 
     residual = correlate(measurements)

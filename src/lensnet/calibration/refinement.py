@@ -1,13 +1,11 @@
 """All of a camera's parts at once, by stochastic gradient descent from its least-squares PSF."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from lensnet.calibration.misfit import Misfit
 from lensnet.optics.camera import Camera
 from lensnet.optics.fourier import (
     circular_blur,
@@ -16,9 +14,11 @@ from lensnet.optics.fourier import (
     cosine_frequencies,
     fourier_frequencies,
     power_spectrum,
+    size_of,
 )
 from lensnet.optics.operators import WINDOW_TERMS, polynomial_windows
 from lensnet.optics.resampling import spread
+from lensnet.optics.tone import KNOTS
 
 _MAP_KNOTS = (5, 7)
 _LEARNING_RATE = 0.02
@@ -30,15 +30,16 @@ class CameraParameters(nn.Module):
 
     pixel_gains: Tensor
 
-    def __init__(self, camera: Camera) -> None:
+    def __init__(self, camera: Camera, has_black: bool) -> None:
         super().__init__()
         self.start = {name: tensor.clone() for name, tensor in camera.named_buffers()}
         self.layout, self.grid = camera.layout, camera.grid
-        channels, canvas = camera.framing.channels, camera.layout.canvas
+        channels, fft_size = camera.framing.channels, size_of(camera.psfs)
+        camera.knots, self.has_black = torch.tensor(KNOTS).repeat(channels, 1), has_black
         shapes = {
-            "detail": (WINDOW_TERMS[-1], 1, *canvas),
-            "glow": (WINDOW_TERMS[-1], 1, *canvas),
-            "dispersion": (channels, *canvas),
+            "detail": (WINDOW_TERMS[-1], 1, *fft_size),
+            "glow": (WINDOW_TERMS[-1], 1, *fft_size),
+            "dispersion": (channels, *fft_size),
             "warp": (2, *_MAP_KNOTS),
             "falloff": (channels, *_MAP_KNOTS),
             "shading": (channels, *_MAP_KNOTS),
@@ -52,13 +53,13 @@ class CameraParameters(nn.Module):
             "sensor_power": (),
         }
         self.changes = nn.ParameterDict({name: nn.Parameter(torch.zeros(shape)) for name, shape in shapes.items()})
-        self.register_buffer("pixel_gains", torch.ones_like(camera.flat))
+        self.register_buffer("pixel_gains", torch.ones(channels, *camera.sensor))
         self.terms, self.dispersive = 1, False
 
         # A PSF changes most where it is bright, so that is where its steps are largest. Where it is dark, what the
         # first fit found is mostly noise.
         brightness = circular_blur(circular_blur(camera.psfs[0, 0], 1).relu() ** 2, 2).relu().sqrt()
-        peak, frequencies = brightness.max(), fourier_frequencies(canvas)
+        peak, frequencies = brightness.max(), fourier_frequencies(fft_size)
         self.start["psfs"] *= brightness**2 / (brightness**2 + (0.06 * peak) ** 2)
         self.envelope = brightness + 0.005 * peak
         self.detail_gains = 1 / (1 + (frequencies / 0.25) ** 2)
@@ -67,7 +68,6 @@ class CameraParameters(nn.Module):
     def write(self, camera: Camera) -> None:
         """Set the camera's tensors to differentiable functions of these parameters."""
         start, change = self.start, self.changes
-        camera.layout = replace(self.layout, terms=self.terms)
         camera.windows = polynomial_windows(camera.field, self.terms)
         psfs = self.envelope * circular_filter(change["detail"][: self.terms], self.detail_gains)
         first = start["psfs"][:1, :1]
@@ -81,14 +81,14 @@ class CameraParameters(nn.Module):
         camera.flat = _gain_map(change["shading"], camera.sensor) * self.pixel_gains
         camera.colour = start["colour"] + 0.3 * change["colour"]
 
-        knots = start["knots"]
+        knots = camera.knots
         log_slopes = (
             change["slopes"] + change["slopes"].mean(0) + change["gamma"] * (knots[:, 1:] + knots[:, :-1]).log()
         )
         tone = F.pad((log_slopes.exp() * knots.diff()).cumsum(1), (1, 0))
         camera.tone = tone * knots[:, -4:-3] / tone[:, -4:-3]  # light keeps the scale of the scenes' mid-tones
         camera.glare = change["glare"].clone()
-        camera.black = start["black"] + 0.05 * start["exposure"] * change["black"]
+        camera.black = (start["black"] + 0.05 * start["exposure"] * change["black"]) * self.has_black
         camera.sensor_power = (0.1 * change["sensor_power"]).exp()
 
     def _spill(self) -> Tensor:
@@ -102,22 +102,18 @@ class CameraParameters(nn.Module):
 def descend(
     parameters: CameraParameters,
     camera: Camera,
-    scenes: Tensor,
-    captures: Tensor,
-    misfit: Misfit,
+    loss: Callable[[Tensor], Tensor],
+    pairs: int,
     schedule: Iterable[float],
 ) -> None:
     """Take a step of Adam for each fraction of the way that `schedule` yields."""
     optimizer = torch.optim.Adam(parameters.parameters(), betas=(0.9, 0.99), fused=True)
     for step, done in enumerate(schedule):
         optimizer.param_groups[0]["lr"] = _LEARNING_RATE * min((step + 1) / 10, 1, 1.5 * (1 - done))
-        batch = torch.randperm(len(scenes))[:_BATCH]
         parameters.write(camera)
         optimizer.zero_grad()
-        misfit(camera.predict(scenes[batch]) - captures[batch]).mean().backward()
+        loss(torch.randperm(pairs)[:_BATCH]).backward()
         optimizer.step()
-    with torch.no_grad():
-        parameters.write(camera)
 
 
 def pixel_gains(predicted: Tensor, measured: Tensor) -> Tensor:

@@ -1,17 +1,15 @@
 """Reads pairs into two tensors of bounded size, leaving out those that are damaged or badly exposed."""
 
-import math
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from lensnet.data.pairs import Pair, Pairs
+from lensnet.data.pairs import Pair, Pairs, digest
 from lensnet.errors import ImageError, PairsError
 from lensnet.io.prefetch import prefetch
 from lensnet.optics.fourier import Size, size_of
-from lensnet.optics.resampling import bin_pixels, match_channels, resize, to_tensor
+from lensnet.optics.resampling import bin_pixels, binned_size, binning_for, match_channels, resize, to_array, to_tensor
 
 _SMALLEST_SIDE = 16
 _SATURATED_SHARE = 0.05
@@ -27,6 +25,7 @@ class Stack:
     scene_size: Size
     scenes_vary_in_size: bool
     binning: int
+    digests: set[int]  # of the captures that were kept
 
 
 def read_pair(pair: Pair) -> tuple[Tensor, Tensor] | str:
@@ -35,6 +34,8 @@ def read_pair(pair: Pair) -> tuple[Tensor, Tensor] | str:
         capture, scene = pair.read()
     except ImageError as error:
         return str(error).removesuffix(".")
+    if bands := {capture.shape[2], scene.shape[2]} - {1, 3}:
+        return f"it has {min(bands)} bands, and pairs must be grey or RGB"
     return to_tensor(capture)[None], to_tensor(scene)[None]
 
 
@@ -45,12 +46,14 @@ def read_stack(pairs: Pairs, most_pixels: int) -> Stack:
     capture_size, scene_size = size_of(first[0]), size_of(first[1])
     if min(*capture_size, *scene_size) < _SMALLEST_SIDE:
         raise PairsError(f"{pairs.source} has images of under {_SMALLEST_SIDE} pixels a side. Give larger frames.")
-    binning, shrinkage = (math.ceil(math.sqrt(math.prod(size) / most_pixels)) for size in (capture_size, scene_size))
-    small = scene_size[0] // shrinkage, scene_size[1] // shrinkage
-    captures = torch.empty(len(pairs), 3, *(n // binning for n in capture_size))
+    binning, small = (
+        binning_for(capture_size, most_pixels),
+        binned_size(scene_size, binning_for(scene_size, most_pixels)),
+    )
+    captures = torch.empty(len(pairs), 3, *binned_size(capture_size, binning))
     scenes = torch.empty(len(pairs), 3, *small)
     kept: list[Pair] = []
-    faults, sizes = {}, set()
+    faults, sizes, digests = {}, set(), set()
     for pair, images in zip(pairs.items, prefetch(read_pair, pairs.items), strict=True):
         if isinstance(images, str):
             faults[pair.name] = images
@@ -68,11 +71,14 @@ def read_stack(pairs: Pairs, most_pixels: int) -> Stack:
         captures[len(kept)] = bin_pixels(capture, binning)[0]
         scenes[len(kept)] = resize(scene, small)[0].clamp(0, 1)
         kept.append(pair)
+        digests.add(digest(to_array(capture[0])))
 
     captures, scenes = captures[: len(kept)], scenes[: len(kept)]
     channels = 1 if _is_grey(captures) or _is_grey(scenes) else 3
     captures, scenes = match_channels(captures, channels), match_channels(scenes, channels)
-    return Stack(pairs.having(kept), captures, scenes, faults, capture_size, scene_size, len(sizes) > 1, binning)
+    return Stack(
+        pairs.having(kept), captures, scenes, faults, capture_size, scene_size, len(sizes) > 1, binning, digests
+    )
 
 
 def exposure_fault(capture: Tensor, scene: Tensor) -> str:
@@ -86,11 +92,6 @@ def exposure_fault(capture: Tensor, scene: Tensor) -> str:
     just_below = int(((values < brightest) & (values >= values[values < brightest].max())).sum())
     if at_ceiling > max(_SATURATED_SHARE * len(values), 4 * just_below):
         return "the capture is saturated"
-    # Even a faint capture shades across the sensor by more than its noise does.
-    if (
-        F.adaptive_avg_pool2d(capture, 4).std((2, 3)) < 3 * capture.std((2, 3)) * 4 / capture[0, 0].numel() ** 0.5
-    ).all():
-        return "the capture is black"
     return "" if float(scene.max()) > 0 else "the scene is black"
 
 

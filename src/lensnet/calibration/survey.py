@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass, field, replace
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from lensnet.calibration.alignment import (
@@ -18,14 +17,20 @@ from lensnet.calibration.alignment import (
 from lensnet.calibration.field_of_view import picture_region
 from lensnet.calibration.sample import Sample
 from lensnet.calibration.stack import Stack, exposure_fault, read_stack
-from lensnet.data.pairs import Pair, Pairs
+from lensnet.data.layouts import open_pairs
+from lensnet.data.pairs import Pair, Pairs, digest, readable
 from lensnet.errors import PairsError, list_some
+from lensnet.io.exif import exposure_tag
+from lensnet.io.reading import Reader
+from lensnet.models.fingerprint import learn_fingerprint
+from lensnet.models.statistics import CaptureStatistics
+from lensnet.models.units import learn_units
 from lensnet.optics.fourier import cosine_frequencies, size_of, to_cosine
 from lensnet.optics.framing import Framing
-from lensnet.optics.resampling import bin_pixels, resize
+from lensnet.optics.point_source import is_dark
+from lensnet.optics.resampling import MOST_PIXELS, bin_pixels, resize, to_array, to_tensor
 
 FEWEST_PAIRS = 6
-MOST_PIXELS = 200_000  # larger frames are binned
 _SAMPLE_PAIRS = 192  # the most that are held in memory
 _VALIDATION_PAIRS = 64  # of a published split
 _SEARCH_PAIRS = 40
@@ -37,10 +42,28 @@ class Survey:
     sample: Sample
     training: Pairs  # those beyond the sample have yet to pass `admits`
     validation: Pairs
-    matcher: Matcher
+    matcher: Matcher | None  # none if the pairs are no convolution
     checked: frozenset[Pair]
     findings: list[str]
     left_out: dict[str, str] = field(default_factory=dict)  # the reason for each pair's name
+    digests: set[int] = field(default_factory=set)  # of the captures that have been read and admitted
+    simulated: bool = False
+
+    @classmethod
+    def of_simulated(cls, pairs: Pairs, framing: Framing, held_out: int = 12) -> "Survey":
+        """These need no checks. The held-out ones are made now, so that any thread can read them."""
+        images = [pair.read() for pair in pairs.items[:held_out]]
+        captures, scenes = (torch.stack([to_tensor(image) for image in side]) for side in zip(*images, strict=True))
+        validation, training = open_pairs(images, reader=Reader("none")), pairs.having(pairs.items[held_out:])
+        sample = Sample(framing, framing.orient(captures), framing.to_grid(scenes), 0)
+        return cls(sample, training, validation, None, frozenset(training.items), [], simulated=True)
+
+    def statistics(self) -> CaptureStatistics:
+        captures, some = self.sample.framing.unarrange(self.sample.captures), self.validation.spread(8).items
+        native = [to_tensor(image) for image in readable(pair.capture for pair in some)]
+        tags = [exposure_tag(pair.capture.label) for pair in (*some, *self.training.spread(16).items)]
+        digests = torch.tensor(sorted(self.digests))
+        return CaptureStatistics(learn_units(captures, native, tags), *learn_fingerprint(captures[:64]), digests)
 
     @property
     def notes(self) -> list[str]:
@@ -56,6 +79,8 @@ class Survey:
             if pair in self.checked:
                 raise PairsError(f"{fault}. It changed during training.")
             self.left_out[pair.name] = fault
+        elif not isinstance(images, str):
+            self.digests.add(digest(to_array(images[0][0])))
         return not fault
 
     def _fault(self, capture: Tensor, scene: Tensor) -> str:
@@ -64,21 +89,18 @@ class Survey:
             return "the capture has another size"
         if fault := exposure_fault(capture, scene):
             return fault
-        matches = self.matcher.matches(
+        matches = self.matcher is None or self.matcher.matches(
             capture_thumbnails(bin_pixels(capture, framing.binning)), scene_thumbnails(scene)
         )
         return "" if matches else _mismatch(capture[0])
 
 
-def survey_pairs(pairs: Pairs, most_pixels: int = MOST_PIXELS) -> Survey:
+def survey_pairs(pairs: Pairs, most_pixels: int = MOST_PIXELS, needs_convolution: bool = True) -> Survey:
     _require_enough(pairs, len(pairs), {})
-    stack = read_stack(pairs.spread(_SAMPLE_PAIRS), most_pixels)
-    _check_folders(stack)
+    stack, findings = read_stack(pairs.spread(_SAMPLE_PAIRS), most_pixels), []
     _require_enough(pairs, len(stack.pairs), stack.faults)
-    findings = []
     placement = _place(stack)
-    if not placement.convincing:
-        lag = _find_lag(pairs, most_pixels)
+    if placement is None and (lag := _find_lag(pairs, most_pixels)):
         findings.append(
             f"The numbering is off by {abs(lag)}: each capture shows the scene {abs(lag)} "
             f"{'after' if lag > 0 else 'before'} its own. They were paired anew."
@@ -86,9 +108,24 @@ def survey_pairs(pairs: Pairs, most_pixels: int = MOST_PIXELS) -> Survey:
         pairs = replace(pairs.shifted(lag), validation=())
         stack = read_stack(pairs.spread(_SAMPLE_PAIRS), most_pixels)
         placement = _place(stack)
+    if placement or needs_convolution:  # the captures of other cameras may well be sharp
+        _check_folders(stack)
+    if placement is None:
+        nothing = "the captures do not match the scenes as a convolution at any orientation, size or nearby numbering"
+        if needs_convolution:
+            raise PairsError(
+                f"{pairs.source}: {nothing}. Check that files of one name belong together, that the scenes differ, and "
+                "that the camera stood still. If the captures are very noisy, give more pairs; if the mask is "
+                "separable, train flatnet with separable = true."
+            )
+        findings.append(f"The pairs were taken as they are, unchecked: {nothing}.")
 
-    matcher = Matcher(capture_thumbnails(stack.captures), scene_thumbnails(stack.scenes), placement)
-    matching = (matcher.scores > matcher.threshold).tolist()
+    thumbnails = capture_thumbnails(stack.captures), scene_thumbnails(stack.scenes)
+    matcher = Matcher(*thumbnails, placement) if placement else None
+    matching = (matcher.scores > matcher.threshold).tolist() if matcher else [True] * len(stack.pairs)
+    matching = [
+        one and not (matcher and _is_black(capture)) for one, capture in zip(matching, stack.captures, strict=True)
+    ]
     strangers = [pair.name for pair, matches in zip(stack.pairs.items, matching, strict=True) if not matches]
     if len(strangers) > len(matching) / 3:
         raise PairsError(
@@ -115,18 +152,17 @@ def survey_pairs(pairs: Pairs, most_pixels: int = MOST_PIXELS) -> Survey:
     if pairs.validation:
         validation = pairs.having(pairs.validation).spread(_VALIDATION_PAIRS)
     findings += _describe(framing)
-    if _exposure_varies(sample):
-        findings.append(
-            "The captures' brightness does not follow the scenes', as under automatic exposure. "
-            "Pictures will be far better from captures at one fixed exposure."
-        )
-    return Survey(sample, training, validation, matcher, frozenset(stack.pairs.items), findings, left_out)
+    return Survey(
+        sample, training, validation, matcher, frozenset(stack.pairs.items), findings, left_out, stack.digests
+    )
 
 
 def _mismatch(capture: Tensor) -> str:
-    """Even a faint capture shades across the sensor by more than its noise does."""
-    shading, whole = F.adaptive_avg_pool2d(capture, 6).std((1, 2)), capture.std((1, 2))
-    return "the capture is black" if (shading < 0.3 * whole).all() else "the capture does not match its scene"
+    return "the capture is black" if _is_black(capture) else "the capture does not match its scene"
+
+
+def _is_black(capture: Tensor) -> bool:
+    return is_dark(capture, lambda: None)
 
 
 def _require_enough(pairs: Pairs, usable: int, faults: dict[str, str]) -> None:
@@ -150,24 +186,17 @@ def _check_folders(stack: Stack) -> None:
         )
 
 
-def _place(stack: Stack) -> Placement:
+def _place(stack: Stack) -> Placement | None:
     chosen = slice(None, None, math.ceil(len(stack.pairs) / _SEARCH_PAIRS))
     return find_placement(capture_thumbnails(stack.captures[chosen]), scene_thumbnails(stack.scenes[chosen]))
 
 
 def _find_lag(pairs: Pairs, most_pixels: int) -> int:
-    for lag in _LAGS:
-        stack = read_stack(pairs.shifted(lag).spread(_SEARCH_PAIRS), most_pixels)
-        if len(stack.pairs) >= FEWEST_PAIRS and _place(stack).convincing:
-            return lag
-    raise PairsError(
-        f"{pairs.source}: the captures do not match the scenes at any orientation, size or nearby numbering. "
-        "Check that files of one name belong together, that the scenes differ, and that the camera stood still; "
-        "if the captures are very noisy, give more pairs."
-    )
+    stacks = ((lag, read_stack(pairs.shifted(lag).spread(_SEARCH_PAIRS), most_pixels)) for lag in _LAGS)
+    return next((lag for lag, stack in stacks if len(stack.pairs) >= FEWEST_PAIRS and _place(stack)), 0)
 
 
-def _frame(stack: Stack, placement: Placement, good: list[int]) -> Framing:
+def _frame(stack: Stack, placement: Placement | None, good: list[int]) -> Framing:
     channels = stack.captures.shape[1]
     colours = (images.mean((2, 3))[good] for images in (stack.captures, stack.scenes))
     region = picture_region(resize(stack.scenes.amax((0, 1))[None, None], stack.scene_size)[0, 0])
@@ -178,23 +207,16 @@ def _frame(stack: Stack, placement: Placement, good: list[int]) -> Framing:
         grid=size_of(stack.captures),
         region=region,
         binning=stack.binning,
-        quarter_turns=placement.quarter_turns,
-        mirrored=placement.mirrored,
         channel_order=find_channel_order(*colours) if channels == 3 else (0, 1, 2),
         scenes_vary_in_size=stack.scenes_vary_in_size,
     )
+    if placement is None:
+        return framing
+    framing = replace(framing, quarter_turns=placement.quarter_turns, mirrored=placement.mirrored)
     height, width = (extent * max(size_of(stack.captures)) for extent in placement.extent)
     # Scenes that all but fill the sensor's frame are taken to fill it; the camera's warp takes up the rest.
     fills = all(abs(found / side - 1) < 0.025 for found, side in zip((height, width), framing.sensor, strict=True))
     return replace(framing, grid=framing.sensor if fills else (round(height), round(width)))
-
-
-def _exposure_varies(sample: Sample) -> bool:
-    captures, scenes = (images.mean((1, 2, 3)) for images in (sample.captures, sample.scenes))
-    if scenes.std() < 0.15 * scenes.mean():  # too alike to tell
-        return False
-    follows = torch.corrcoef(torch.stack([captures, scenes]))[0, 1] > 0.6
-    return not (follows and captures.std() / captures.mean() > 0.25 * scenes.std() / scenes.mean())
 
 
 def _describe(framing: Framing) -> list[str]:

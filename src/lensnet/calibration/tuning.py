@@ -2,6 +2,7 @@
 
 import math
 import time
+from dataclasses import replace
 from functools import cache
 
 import torch
@@ -9,33 +10,39 @@ from torch import Tensor
 
 from lensnet.metrics.fidelity import psnr
 from lensnet.optics.camera import Camera
-from lensnet.solvers.calibrated import CalibratedInverse, InverseSettings
+from lensnet.solvers.deconvolver import Deconvolver, SolverSettings
+from lensnet.solvers.preconditioner import Preconditioner
+from lensnet.solvers.prior import Prior
 
 _MOST_PAIRS = 4
+_OFFSET = 0.3  # of their mean: by how much the black of captures of unknown exposure may be off
 
 
 @torch.no_grad()
-def tune_inverse(camera: Camera, measured: Tensor, pictures: Tensor, deadline: float) -> CalibratedInverse:
+def tune_inverse(camera: Camera, prior: Prior, measured: Tensor, pictures: Tensor, deadline: float) -> Deconvolver:
     """Choose, by the PSNR of held-out pairs, the weight of total variation and how much of the error is noise.
 
     Most of a capture's unexplained part is no noise: it is true light that the stored scene misstates, as where it is
     clipped. The inverse should follow that light, so `camera.noise` keeps the sensor's floor and a share of the rest.
     """
-    error, operator = camera.noise, camera.operator()
-    floor = camera.noise_floor()
+    error, floor, weights = camera.noise, camera.noise_floor(), prior.weights
+    preconditioner = Preconditioner(camera.framing.channels, camera.field)
+    inverse = Deconvolver(camera, prior, SolverSettings(), preconditioner)
+    operator, responses = inverse.operator(), preconditioner.responses(inverse.grey_operator())
 
-    inverse = CalibratedInverse(camera, InverseSettings())
-    responses = inverse.preconditioner.responses(camera)
-
-    def adopt(share_step: int, flatness_step: int) -> CalibratedInverse:
+    def adopt(share_step: int, tv_step: int) -> Deconvolver:
         camera.noise = floor + (error - floor).relu() * min(0.04 * 4.0**share_step, 1)
-        inverse.settings = InverseSettings(flatness=InverseSettings.flatness * 2.0**flatness_step)
-        inverse.preconditioner.fit(camera, inverse.prior_precision(), responses)
+        camera.noise[0, 0, 0] += (_OFFSET * camera.layout.level) ** 2 * error.numel()
+        prior.weights = replace(weights, tv=weights.tv * 2.0**tv_step)
+        preconditioner.fit(operator, camera.noise, prior.precision(), responses)
         return inverse
 
     @cache
     def score(*steps: int) -> float:
-        light, _ = adopt(*steps).solve(operator, measured[:_MOST_PAIRS], iterations=7)
+        adopt(*steps)
+        *_, (_, light) = Deconvolver(camera, prior, SolverSettings(iterations=7), preconditioner).solve(
+            measured[:_MOST_PAIRS]
+        )
         return float(
             psnr(camera.visible(camera.to_picture(light)).clamp(0, 1), camera.visible(pictures[:_MOST_PAIRS])).mean()
         )

@@ -1,10 +1,12 @@
 """The command line: parsing and presentation."""
 
 import ctypes
+import io
 import os
 import platform
 import signal
 import sys
+from typing import cast
 
 from lensnet.cli.commands import app
 from lensnet.cli.display import printable
@@ -16,6 +18,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so temporary files are removed
     os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")  # a file that it cannot decode gets our message
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    for stream in (sys.stdout, sys.stderr):  # a redirected one on Windows cannot spell every file's name
+        cast(io.TextIOWrapper, stream).reconfigure(errors="backslashreplace")
     try:
         app(prog_name="lensnet")
     except LensnetError as error:

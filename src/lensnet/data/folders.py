@@ -5,14 +5,13 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
-
-import numpy as np
+from typing import Any
 
 from lensnet.data.pairs import Pair, Stored
 from lensnet.errors import PairsError, list_some
 from lensnet.io.reading import list_images, read_pixels
 
-Read = Callable[[Path], np.ndarray]
+Read = Callable[[Path], Any]  # pixels, or the path again for a `Reader`
 
 
 def stored_file(path: Path, read: Read = read_pixels) -> Stored:

@@ -66,9 +66,9 @@ def _open_plain(folder: Path, key: str) -> DataSet | None:
     def pairs_in(place: Path) -> list[Pair]:
         if not ((place / "lensless").is_dir() and (place / "lensed").is_dir()):
             return []
-        read = partial(read_pixels, key=key)
-        return match_files(by_stem(place / "lensless"), by_stem(place / "lensed"), read, read)
+        # The reader takes a capture's path itself, to keep what the file says of its axes.
+        return match_files(by_stem(place / "lensless"), by_stem(place / "lensed"), Path, partial(read_pixels, key=key))
 
     whole = pairs_in(folder)
     splits = {"all": whole} if whole else {split: pairs_in(folder / split) for split in ("train", "validation", "test")}
-    return DataSet(str(folder), splits, find_psf(folder)) if any(splits.values()) else None
+    return DataSet(str(folder), splits, find_psf(folder, read=Path)) if any(splits.values()) else None

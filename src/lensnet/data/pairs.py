@@ -69,7 +69,7 @@ class Pairs:
 
     @property
     def names_signature(self) -> str:
-        """What older checkpoints hold."""
+        """Tells how a set is numbered, on which its split depends."""
         return f"{len(self)} (names {zlib.crc32(ascii([pair.name for pair in self.items]).encode()):08x})"
 
     def read(self) -> Iterator[tuple[Image, Image]]:

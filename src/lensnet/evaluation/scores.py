@@ -15,13 +15,15 @@ class Protocol:
     scaling: str = "clamped to [0, 1], not rescaled, range 1"
     averaging: str = "per image, then the mean"
     ssim: str = "11x11 Gaussian window, sigma 1.5, mirrored edges, as torchmetrics"
+    remarks: tuple[str, ...] = ()  # what the method did to captures and pictures before scoring, and what was left out
 
     def __str__(self) -> str:
         top, left, height, width = self.region
         lpips = f"LPIPS 0.1 on {self.lpips}." if self.lpips else "LPIPS not taken (ask with --lpips alex or vgg)."
         return (
-            f"Pictures {self.scaling}; {self.averaging}. SSIM: {self.ssim}. {lpips} "
+            f"In scoring, pictures are {self.scaling}; {self.averaging}. SSIM: {self.ssim}. {lpips} "
             f"Picture region ({self.region_source}): rows {top}:{top + height}, columns {left}:{left + width}."
+            + "".join(f" {remark}." for remark in self.remarks)
         )
 
 
@@ -51,6 +53,7 @@ class Scores:
     method: str
     protocol: Protocol
     images: list[ImageScores]
+    left_out: dict[str, str]  # the reason for each pair's name
 
     @property
     def frame(self) -> Score:

@@ -1,66 +1,121 @@
 """Compares pictures with their scenes."""
 
-from collections.abc import Iterator
+import time
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
+from statistics import fmean
 
 import torch
 from torch import Tensor
 
-from lensnet.budget import Progress, Reporter
+from lensnet.budget import Progress, Reporter, silent
 from lensnet.calibration.field_of_view import picture_region
 from lensnet.data.folders import by_stem, stored_file
-from lensnet.data.pairs import Pair, Pairs, scene_reader
-from lensnet.errors import PairsError, SettingsError, list_some
+from lensnet.data.pairs import Pair, Pairs, digest, readable, scene_reader
+from lensnet.errors import ImageError, LensnetWarning, PairsError, SettingsError, list_some, note
 from lensnet.evaluation.scores import ImageScores, Protocol, Score, Scores
+from lensnet.io.pixels import Image
 from lensnet.io.prefetch import prefetch
 from lensnet.metrics.fidelity import SMALLEST_SSIM_SIDE, psnr, ssim
 from lensnet.metrics.lpips import Lpips
-from lensnet.models.model import Model
-from lensnet.optics.fourier import Size, size_of
+from lensnet.models.model import Continuity, Model
+from lensnet.optics.fourier import Size, dot, size_of
 from lensnet.optics.framing import Box, crop, lies_within, scale_box
 from lensnet.optics.resampling import match_channels, resize, to_tensor
 
 _REGION_PAIRS = 32
+_SEEN = "among the pairs that the model was made from"
 
-Comparison = tuple[Tensor, Tensor]  # a picture and its scene, each 1 x C x H x W
+
+@dataclass(frozen=True)
+class Comparison:
+    picture: Tensor  # 1 x C x H x W, as is the truth
+    truth: Tensor
+    remarks: set[str] = field(default_factory=set)  # all that was done to the capture or the picture, for the protocol
+    seconds: float = 0.0
 
 
-def reconstructed(model: Model, pairs: Pairs) -> Iterator[Comparison]:
-    for pair, (capture, scene) in zip(pairs.items, pairs.read(), strict=True):
-        picture, truth = to_tensor(model.reconstruct(capture, str(pair.capture)))[None], to_tensor(scene)[None]
-        if model.framing.scenes_vary_in_size:
-            truth = resize(truth, size_of(picture))
-        yield picture, match_channels(truth, picture.shape[1])
+Comparisons = Iterable[tuple[Pair, Comparison | ImageError]]
+
+
+def reconstructed(model: Model, pairs: Pairs) -> Comparisons:
+    seen = set(model.statistics.digests.tolist() if model.statistics else ())
+
+    def compare(pair: Pair, capture: Image, scene: Image) -> Comparison:
+        start, past = time.perf_counter(), Continuity()
+        picture = to_tensor(model.reconstruct(capture, Path(pair.capture.label), past=past))[None]
+        seconds, truth = time.perf_counter() - start, to_tensor(scene)[None]
+        truth = resize(truth, size_of(picture)) if model.framing.scenes_vary_in_size else truth
+        remarks = past.changes | ({_SEEN} if seen and digest(capture) in seen else set())
+        return Comparison(picture, match_channels(truth, picture.shape[1]), remarks, seconds)
+
+    return _each(pairs, Pair.read, compare)
+
+
+def predicted(folder: Path, pairs: Pairs) -> Comparisons:
+    if not folder.is_dir():
+        raise PairsError(f"{folder} is not a folder. Give one that holds a picture for each pair.")
+    files = {name: stored_file(path) for name, path in by_stem(folder).items()}
+    if missing := [pair.name for pair in pairs.items if pair.name not in files]:
+        raise PairsError(f"{folder} has no picture for {list_some(missing)}. Name each picture as its capture.")
+    read_picture = scene_reader([files[pair.name] for pair in pairs.items])
+
+    def compare(pair: Pair, *images: Image) -> Comparison:
+        channels = max(image.shape[2] for image in images)
+        picture, truth = (match_channels(to_tensor(image)[None], channels) for image in images)
+        return Comparison(picture, truth)
+
+    return _each(pairs, lambda pair: (read_picture(files[pair.name]), pair.read_scene()), compare)
+
+
+def _each(pairs: Pairs, read: Callable[[Pair], tuple[Image, Image]], compare: Callable[..., Comparison]) -> Comparisons:
+    """A pair that is damaged stops no other, unless all are."""
+
+    def attempt(work: Callable[..., object], *arguments: object) -> object:
+        try:
+            return work(*arguments)
+        except ImageError as error:
+            return ImageError(str(error))  # its traceback would keep the images in memory
+
+    def outcomes() -> Iterator:
+        faults = 0
+        for pair, images in zip(pairs.items, prefetch(lambda pair: attempt(read, pair), pairs.items), strict=True):
+            outcome = attempt(compare, pair, *images) if isinstance(images, tuple) else images
+            if isinstance(outcome, ImageError) and (faults := faults + 1) == len(pairs):
+                raise outcome
+            yield pair, outcome
+
+    return outcomes()
+
+
+def with_fitted_gain(pictures: Tensor, truths: Tensor, region: Box | None = None) -> Tensor:
+    """Each picture times its least-squares gain on the region."""
+    ours, true = (crop(images, region) if region else images for images in (pictures, truths))
+    return pictures * dot(ours, true) / dot(ours, ours).clamp(min=1e-20)
 
 
 def mean_psnr(model: Model, pairs: Pairs) -> float:
-    return float(torch.cat([psnr(picture, truth) for picture, truth in reconstructed(model, pairs)]).mean())
+    """A model that exposes each picture is forgiven its level."""
+    with warnings.catch_warnings(action="ignore", category=LensnetWarning):
+        made = ((one.picture, one.truth) for _, one in reconstructed(model, pairs) if isinstance(one, Comparison))
+        fitted = ((with_fitted_gain(a, b).clamp(0, 1) if model.module.exposes else a, b) for a, b in made)
+        return fmean(float(psnr(*images)) for images in fitted)
 
 
-def predicted(folder: Path, pairs: Pairs) -> Iterator[Comparison]:
-    if not folder.is_dir():
-        raise PairsError(f"{folder} is not a folder. Give one that holds a picture for each pair.")
-    files = by_stem(folder)
-    if missing := [pair.name for pair in pairs.items if pair.name not in files]:
-        raise PairsError(f"{folder} has no picture for {list_some(missing)}. Name each picture as its capture.")
-
-    read_picture = scene_reader([stored_file(files[pair.name]) for pair in pairs.items])
-
-    def read(pair: Pair) -> Comparison:
-        picture, truth = (
-            to_tensor(read_picture(stored_file(files[pair.name])))[None],
-            to_tensor(pair.read_scene())[None],
-        )
-        channels = max(picture.shape[1], truth.shape[1])
-        return match_channels(picture, channels), match_channels(truth, channels)
-
-    return prefetch(read, pairs.items)
+def held_out_scores(model: Model, pairs: Pairs) -> Scores:
+    """As `mean_psnr`, in full."""
+    with warnings.catch_warnings(action="ignore", category=LensnetWarning):
+        region, fit_gain = model.framing.region, model.module.exposes
+        return score(reconstructed(model, pairs), pairs, model.method, region, None, silent, fit_gain)
 
 
 @torch.no_grad()
 def score(
-    comparisons: Iterator[Comparison],
+    comparisons: Comparisons,
     pairs: Pairs,
     method: str,
     region: Box | None,
@@ -75,37 +130,42 @@ def score(
         return Score(float(psnr(picture, truth)), float(ssim(picture, truth)), distance)
 
     source = "given" if region else "published" if pairs.region else "found from the scenes"
-    images = []
-    for pair, (picture, truth) in zip(pairs.items, comparisons, strict=True):
-        size = size_of(truth)
+    images, left_out, remarks = [], {}, Counter[str]()
+    for done, (pair, made) in enumerate(comparisons, 1):
+        report(Progress("Scoring", done / len(pairs)))
+        if isinstance(made, ImageError):
+            left_out[pair.name] = str(made)
+            note(f"{pair.name} was not scored. {made}")
+            continue
+        picture, truth, size = made.picture, made.truth, size_of(made.truth)
         if size_of(picture) != size:
             raise PairsError(
                 "{} is {}x{}, but its reconstruction is {}x{}. ".format(pair.scene, *size, *size_of(picture))
                 + "Score against scenes like those that the model was made from."
             )
         region = region or (scale_box(*pairs.region, size) if pairs.region else _find_region(pairs, size))
-        _check_region(region, size, pair)
-        if fit_gain:
-            ours, true = crop(picture, region), crop(truth, region)
-            picture = picture * (ours * true).sum() / ours.square().sum().clamp(min=1e-20)
-        picture, truth = picture.clamp(0, 1), truth.clamp(0, 1)
+        if not lies_within(region, size) or min(region[2:]) < SMALLEST_SSIM_SIDE:
+            raise SettingsError(
+                f"The region {region} does not fit {pair.scene}, which is {size[0]}x{size[1]}. "
+                f"Give top, left, height and width inside it, at least {SMALLEST_SSIM_SIDE} pixels a side."
+            )
+        picture, truth = (
+            (with_fitted_gain(picture, truth, region) if fit_gain else picture).clamp(0, 1),
+            truth.clamp(0, 1),
+        )
         frame = compare(picture, truth)
         inside = frame if region == (0, 0, *size) else compare(crop(picture, region), crop(truth, region))
         images.append(ImageScores(pair.name, frame, inside))
-        report(Progress("Scoring", len(images) / len(pairs)))
+        remarks.update(made.remarks)
+    if remarks[_SEEN]:
+        note(f"{remarks[_SEEN]} of {len(images)} pairs are {_SEEN}, so the scores flatter it. Score other pairs.")
+    told = tuple(f"{count} of {len(images)} were {remark}" for remark, count in sorted(remarks.items()))
+    told += (f"{len(left_out)} of {len(pairs)} pairs could not be scored: {list_some([*left_out])}",) * bool(left_out)
     scaling = "times one gain fitted on the region, clamped to [0, 1], range 1" if fit_gain else Protocol.scaling
-    return Scores(method, Protocol(region or (0, 0, 0, 0), source, lpips.backbone if lpips else None, scaling), images)
+    protocol = Protocol(region or (0, 0, 0, 0), source, lpips.backbone if lpips else None, scaling, remarks=told)
+    return Scores(method, protocol, images, left_out)
 
 
 def _find_region(pairs: Pairs, size: Size) -> Box:
-    scenes = prefetch(Pair.read_scene, pairs.spread(_REGION_PAIRS).items)
-    brightest = reduce(torch.maximum, (resize(to_tensor(scene)[None], size)[0].amax(0) for scene in scenes))
-    return picture_region(brightest)
-
-
-def _check_region(region: Box, size: Size, pair: Pair) -> None:
-    if not lies_within(region, size) or min(region[2:]) < SMALLEST_SSIM_SIDE:
-        raise SettingsError(
-            f"The region {region} does not fit {pair.scene}, which is {size[0]}x{size[1]}. "
-            f"Give top, left, height and width inside it, at least {SMALLEST_SSIM_SIDE} pixels a side."
-        )
+    scenes = readable(pair.scene for pair in pairs.spread(_REGION_PAIRS).items)
+    return picture_region(reduce(torch.maximum, (resize(to_tensor(one)[None], size)[0].amax(0) for one in scenes)))

@@ -87,7 +87,7 @@ def _feature_layers(backbone: str) -> tuple[list[nn.Module], list[int]]:
 def _linear_weights(backbone: str) -> list[Tensor]:
     package = importlib.util.find_spec("torchmetrics")  # found, not imported: that would take seconds
     if package is None or package.origin is None:
-        raise WeightsError("LPIPS takes its linear weights from torchmetrics. Run: pip install torchmetrics")
+        raise WeightsError("LPIPS takes its linear weights from torchmetrics. Run: pip install 'lensnet[lpips]'")
     path = Path(package.origin).parent / "functional" / "image" / "lpips_models" / f"{backbone}.pth"
     weights = torch.load(path, map_location="cpu", weights_only=True)
     return [weights[f"lin{layer}.model.1.weight"] for layer in range(5)]

@@ -13,19 +13,24 @@ from torch import Tensor
 
 from lensnet.errors import ModelFileError
 from lensnet.io.files import write_atomically
+from lensnet.models.migration import MIGRATIONS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 TRAINING_PREFIX = "training."  # of the tensors that only a checkpoint has
+DAMAGE = (LookupError, TypeError, ValueError, RuntimeError, AttributeError, ArithmeticError)  # from a crafted file
 
 
-def write_model_file(path: Path, description: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+def write_model_file(
+    path: Path, description: dict[str, Any], tensors: dict[str, Tensor], overwrite: bool = True
+) -> None:
     tensors = {
         name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()
     }
     if not _finite(tensors):
         raise ModelFileError(f"{path} was not written: its weights hold NaN or infinite values. Train again.")
     text = json.dumps({"format": FORMAT_VERSION, **description}, allow_nan=False)
-    write_atomically(path, safetensors.torch.save(tensors, {"lensnet": text, "crc32": _checksum(text, tensors)}))
+    content = safetensors.torch.save(tensors, {"lensnet": text, "crc32": _checksum(text, tensors)})
+    write_atomically(path, content, overwrite=overwrite)
 
 
 def read_model_file(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
@@ -42,11 +47,15 @@ def read_model_file(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
                     f"{path} was written by a newer lensnet, in format {description['format']}; "
                     f"this one reads up to format {FORMAT_VERSION}. Upgrade lensnet."
                 )
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (safetensors.SafetensorError, OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+            # Copies: a file that stays mapped cannot be replaced on Windows, and kills the process if it is cut.
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        if metadata.get("crc32") != _checksum(metadata["lensnet"], tensors) or not _finite(tensors):
+            raise damaged(path)
+        while description["format"] < FORMAT_VERSION:
+            description, tensors = MIGRATIONS[description["format"]](description, tensors)
+            description["format"] += 1
+    except (safetensors.SafetensorError, OSError, *DAMAGE) as error:
         raise damaged(path) from error
-    if metadata.get("crc32") != _checksum(metadata["lensnet"], tensors) or not _finite(tensors):
-        raise damaged(path)
     return description, tensors
 
 
@@ -64,5 +73,5 @@ def _checksum(text: str, tensors: dict[str, Tensor]) -> str:
     """safetensors notices a file that is cut short, but not one with changed bytes."""
     checksum = zlib.crc32(text.encode())
     for name in sorted(tensors):
-        checksum = zlib.crc32(tensors[name].flatten().view(torch.uint8).numpy().data, checksum)
+        checksum = zlib.crc32(tensors[name].numpy().data, checksum)
     return f"{checksum:08x}"

@@ -30,8 +30,6 @@ def learn_fingerprint(captures: Tensor) -> tuple[Tensor, tuple[float, ...]]:
 
 def reversed_axes(capture: Tensor, pattern: Tensor, usual: tuple[float, ...]) -> list[int] | None:
     """Of a 1 x C x H x W capture, or None if it does not bear the pattern in any orientation."""
-    if not any(usual):
-        return []
     votes, variances = _votes(_signs(capture)[0], pattern)
     expected = torch.tensor(usual)
     candidates = _BITS[(_BITS * (expected == 0)).sum(1) == 0]

@@ -2,25 +2,27 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from functools import partial
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from lensnet.errors import SettingsError
 from lensnet.networks.flatnet import FlatNet, FlatNetSettings, TikNet, TikNetSettings
+from lensnet.networks.framed import Framed, common_frame
 from lensnet.networks.gan import GanSettings, LenslessGan
 from lensnet.networks.lensnet import LensNet, LensNetSettings, Mwdn
 from lensnet.networks.lite import LensNetLite, LiteSettings
 from lensnet.networks.udn import Udn, UdnSettings
 from lensnet.optics.camera import Camera, CameraLayout
 from lensnet.optics.fourier import Size
-from lensnet.optics.framed import Framed, common_frame
 from lensnet.optics.framing import Framing
 from lensnet.settings import build_settings
-from lensnet.solvers.calibrated import CalibratedInverse, InverseSettings
 from lensnet.solvers.deconvolver import SOLVERS, Deconvolver, SolverSettings
+from lensnet.solvers.preconditioner import Preconditioner
+from lensnet.solvers.prior import Prior, PriorWeights
+from lensnet.solvers.psf_deconvolver import PsfDeconvolver
+from lensnet.solvers.reconstructor import Reconstructor
 
 Structure = dict[str, Any]
 
@@ -46,63 +48,56 @@ NETWORKS = {
 }
 
 
-@dataclass(frozen=True)
-class StoredMethod:
-    """A reconstructor that model files can hold."""
-
-    kind: type[nn.Module]
-    describe: Callable[[Any], Structure]
-    build: Callable[[Framing, Structure], nn.Module]  # with weights yet to be loaded
+STORED = ("calibrated", "lensnet-lite", *NETWORKS, *SOLVERS)  # the methods that a model file can hold
 
 
-def _describe_calibrated(inverse: CalibratedInverse) -> Structure:
-    return {"camera": asdict(inverse.camera.layout), "inverse": asdict(inverse.settings)}
+def describe_structure(method: str, module: Any) -> Structure:
+    if method not in STORED:
+        raise SettingsError(f"A model file cannot hold the code of {method}. Score it with lensnet benchmark.")
+    if isinstance(module, LensNetLite):
+        return describe_structure(method, module.inverse) | {"network": asdict(module.settings)}
+    if isinstance(module, PsfDeconvolver):
+        return {"solver": asdict(module.settings)}
+    camera = {"camera": asdict(module.camera.layout)}
+    if isinstance(module, Deconvolver):
+        return camera | {"prior": asdict(module.prior.weights), "solver": asdict(module.settings)}
+    return camera | {"network": asdict(module.method.settings), "upside_down": module.upside_down}
 
 
-def _build_calibrated(framing: Framing, structure: Structure) -> CalibratedInverse:
-    camera = Camera(framing, build_settings(CameraLayout, structure["camera"], "camera"))
-    return CalibratedInverse(camera, build_settings(InverseSettings, structure["inverse"], "inverse"))
+def build_module(method: str, framing: Framing, structure: Structure, tensors: dict[str, Tensor]) -> Reconstructor:
+    """It is laid out with no memory, and then takes the given tensors, so a file cannot ask for more than it holds."""
+
+    def settings(kind: Any, key: str) -> Any:
+        return build_settings(kind, structure[key], key)
+
+    def part(name: str) -> dict[str, Tensor]:
+        return {key.rpartition(".")[2]: tensor for key, tensor in tensors.items() if key.split(".")[-2:-1] == [name]}
+
+    if "camera" not in structure:
+        frames = (tensors.get(name, torch.empty(0)).float() for name in ("point_source", "dark", "background"))
+        return PsfDeconvolver(settings(SolverSettings, "solver"), *frames)
+    camera = Camera(framing, settings(CameraLayout, "camera"), **part("camera"))
+    module: Reconstructor
+    with torch.device("meta"):
+        if method in NETWORKS:
+            own = settings(type(NETWORKS[method].defaults), "network")
+            network = NETWORKS[method].build(common_frame(framing), framing.channels, own)
+            module = Framed(network, camera, upside_down=bool(structure["upside_down"]))
+        else:
+            prior = Prior(settings(PriorWeights, "prior"), **part("prior"))
+            preconditioner = Preconditioner(framing.channels, camera.field)
+            module = Deconvolver(camera, prior, settings(SolverSettings, "solver"), preconditioner)
+            module = LensNetLite(module, settings(LiteSettings, "network")) if method == "lensnet-lite" else module
+    laid_out = module.state_dict()
+    if any(tensor.shape != laid_out[name].shape for name, tensor in tensors.items()):
+        raise ValueError("the tensors do not fit the description")
+    copies = {name: _like(laid_out[name]).copy_(tensor) for name, tensor in tensors.items()}
+    module.load_state_dict(laid_out | copies, assign=True)
+    if any(tensor.is_meta for tensor in module.state_dict().values()):
+        raise ValueError("a tensor is missing")
+    return module
 
 
-def _describe_lite(lite: LensNetLite) -> Structure:
-    return _describe_calibrated(lite.inverse) | {"network": asdict(lite.settings)}
-
-
-def _build_lite(framing: Framing, structure: Structure) -> LensNetLite:
-    return LensNetLite(
-        _build_calibrated(framing, structure), build_settings(LiteSettings, structure["network"], "network")
-    )
-
-
-def _describe_network(framed: Any) -> Structure:
-    return {"network": asdict(framed.method.settings), "upside_down": framed.upside_down}
-
-
-def _build_network(network: Network, framing: Framing, structure: Structure) -> Framed:
-    settings = build_settings(type(network.defaults), structure["network"], "network")
-    method = network.build(common_frame(framing), framing.channels, settings)
-    return Framed(method, framing, upside_down=bool(structure["upside_down"]))
-
-
-def _describe_solver(deconvolver: Deconvolver) -> Structure:
-    return {"solver": asdict(deconvolver.settings), "background": list(deconvolver.background.shape)}
-
-
-def _build_solver(method: str, framing: Framing, structure: Structure) -> Deconvolver:
-    settings = build_settings(SolverSettings, structure["solver"], "solver")
-    psf = torch.empty(framing.channels, *framing.capture_size)
-    return Deconvolver(method, psf, settings, torch.empty(structure["background"]))
-
-
-STORED = {
-    "calibrated": StoredMethod(CalibratedInverse, _describe_calibrated, _build_calibrated),
-    "lensnet-lite": StoredMethod(LensNetLite, _describe_lite, _build_lite),
-    **{name: StoredMethod(Framed, _describe_network, partial(_build_network, one)) for name, one in NETWORKS.items()},
-    **{name: StoredMethod(Deconvolver, _describe_solver, partial(_build_solver, name)) for name in SOLVERS},
-}
-
-
-def look_up(table: dict[str, Any], name: str, purpose: str) -> Any:
-    if name not in table:
-        raise SettingsError(f"There is no method called {name!r} {purpose}. Choose from: {', '.join(table)}.")
-    return table[name]
+def _like(tensor: Tensor) -> Tensor:
+    kind = torch.float32 if tensor.is_floating_point() else tensor.dtype
+    return torch.empty_strided(tensor.shape, tensor.stride(), dtype=kind)

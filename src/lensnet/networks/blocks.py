@@ -1,5 +1,6 @@
 """The building blocks of LensNet (Bai et al. 2025), under the paper's names."""
 
+import math
 from collections.abc import Callable
 
 import torch
@@ -149,7 +150,7 @@ def _filter_planes(planes: Tensor, gains: Tensor) -> Tensor:
     if not torch.is_grad_enabled():
         return circular_filter(planes, gains)
     size = size_of(planes)  # the same product, with the operator's cheaper gradient
-    return Convolution(gains, planes.new_ones(()).expand(1, *size), size, size)(planes)
+    return Convolution(gains, size, size, size)(planes)
 
 
 class WienerFusion(nn.Module):
@@ -159,7 +160,7 @@ class WienerFusion(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.log_delta = nn.Parameter(torch.tensor(0.01).log())
+        self.log_delta = nn.Parameter(torch.tensor(math.log(0.01)))
         # Only an imported checkpoint can have -1 here: the authors' training lets delta cross zero.
         self.register_buffer("delta_sign", torch.ones(()))
 

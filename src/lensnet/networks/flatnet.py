@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -46,7 +47,7 @@ class _Filter(nn.Module):
         return self.wiener(captures)
 
     def start_from(self, psf: Tensor) -> None:
-        self.wiener.gains.copy_(Wiener(psf).gains)
+        self.wiener.fit(psf)
 
 
 class _Separable(nn.Module):
@@ -113,6 +114,23 @@ class FlatNet(_InverseThenUNet):
         self.enhancer = _enhancer(
             4 * channels, settings.width, lambda width: nn.GroupNorm(math.gcd(width, 32) // 4 or 1, width)
         )
+
+    @torch.no_grad()
+    def start_from_pairs(self, captures: Tensor, scenes: Tensor) -> None:
+        """For a separable mask with no PSF: L and R by alternating ridge regression of scenes on captures."""
+        inverse, captures, scenes = cast(_Separable, self.inverse), captures.flatten(0, 1), scenes.flatten(0, 1)
+
+        def regress(inputs: Tensor, targets: Tensor) -> Tensor:
+            inputs, targets = inputs.flatten(0, 1).double(), targets.flatten(0, 1).double()
+            gram = inputs.T @ inputs
+            return torch.linalg.solve(
+                gram + 1e-6 * gram.diagonal().mean() * torch.eye(len(gram)), inputs.T @ targets
+            ).float()
+
+        nn.init.eye_(inverse.right)
+        for _ in range(10):
+            inverse.left.copy_(regress((captures @ inverse.right).mT, scenes.mT))
+            inverse.right.copy_(regress(inverse.left.T @ captures, scenes))
 
     def forward(self, captures: Tensor) -> Tensor:
         blocks = F.pixel_unshuffle(pad_to_even(self.gain * self.inverse(captures)), 2)

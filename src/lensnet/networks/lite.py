@@ -1,6 +1,8 @@
 """lensnet-lite: LensNet's ideas at a size that trains in minutes, on top of a calibrated camera."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, cast
 
 import torch
 import torch.nn.functional as F
@@ -8,14 +10,18 @@ from torch import Tensor, nn
 
 from lensnet.networks.blocks import use_channels_last
 from lensnet.optics.camera import Camera
-from lensnet.optics.fourier import circular_blur, from_cosine, to_cosine
-from lensnet.optics.framing import Framing
-from lensnet.optics.operators import CameraOperator
-from lensnet.optics.resampling import match_channels, spread
+from lensnet.optics.display import find_exposure, highlights, without_falloff
+from lensnet.optics.fourier import circular_blur, from_cosine, size_of, to_cosine
+from lensnet.optics.operators import Operator
+from lensnet.optics.resampling import centre, match_channels, spread
 from lensnet.precomputed import Precomputed
 from lensnet.settings import require_range
-from lensnet.solvers.calibrated import CalibratedInverse
+from lensnet.solvers.conjugate import ConjugateGradients
+from lensnet.solvers.deconvolver import Deconvolver
+from lensnet.solvers.preconditioner import Preconditioner
+from lensnet.solvers.reconstructor import Reconstructor
 
+_DIM = 0.75  # of white: a quarter of real scenes have highlights below it
 _FIRST_STEP = 0.7  # of the Wiener step; training scales it by stage and frequency
 _BACK_TERMS = 3  # of the PSFs: a step need only point roughly the right way, and the rest would double its cost
 
@@ -25,11 +31,13 @@ class LiteSettings:
     width: int = 32
     depth: int = 3  # stages
     solver_iterations: int = 0  # of the calibrated inverse, before the first stage; 0 lets training choose
+    most_gain: float = 4.0  # by which dim light is raised for the refiners, and lowered again after them
 
     def __post_init__(self) -> None:
         require_range(self, 1, 256, "width")
         require_range(self, 1, 16, "depth")
         require_range(self, 0, 64, "solver_iterations")
+        require_range(self, 1, 1000, "most_gain")
 
 
 class _Residual(nn.Module):
@@ -57,7 +65,10 @@ class Refiner(nn.Module):
         nn.init.zeros_(self.leave.get_parameter("bias"))
 
     def forward(self, images: Tensor, memory: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
-        features = images.contiguous(memory_format=torch.channels_last)
+        height, width = size_of(images)
+        features = centre(images, (height + -height % 8, width + -width % 8)).contiguous(
+            memory_format=torch.channels_last
+        )
         levels = []
         for level, (enter, encoder) in enumerate(zip([self.enter, *self.downs], self.encoders, strict=True)):
             features = enter(features)
@@ -65,93 +76,111 @@ class Refiner(nn.Module):
             levels.append(features)
         for level in (1, 0):
             levels[level] = self.decoders[level](levels[level] + F.pixel_shuffle(self.ups[level](levels[level + 1]), 2))
-        return 0.1 * F.pixel_shuffle(self.leave(levels[0]), 2).float().contiguous(), levels
+        return 0.1 * centre(F.pixel_shuffle(self.leave(levels[0]), 2), (height, width)).float().contiguous(), levels
 
 
-class LensNetLite(nn.Module):
+class LensNetLite(Reconstructor):
     """Stages that each Wiener-deconvolve what the picture so far leaves unexplained, and fuse that into a `Refiner`.
 
-    The deconvolution is the camera's regional inverse. The PSFs start as calibrated and are learned further. The
-    output is clamped in evaluation mode only.
+    The deconvolution is the camera's regional inverse. The PSFs start as given and are learned further.
     """
 
-    psf_pace: Tensor
+    psf_pace: Tensor  # a PSF changes most where it is bright
 
-    def __init__(self, inverse: CalibratedInverse, settings: LiteSettings) -> None:
+    def __init__(self, inverse: Deconvolver, settings: LiteSettings) -> None:
         super().__init__()
         self.inverse, self.settings = inverse, settings
         self.refiners = nn.ModuleList(Refiner(settings.width) for _ in range(settings.depth))
         use_channels_last(self.refiners)
-        camera, channels = self.camera, self.framing.channels
+        psfs, channels = self.camera.psfs, self.framing.channels
         self.step_gains = nn.Parameter(torch.zeros(settings.depth, channels, 8, 12))
-        shapes = {"psfs": camera.psfs[:, :1].shape, "falloff": (channels, 8, 12)}
+        shapes = {"psfs": psfs[:, :1].shape, "falloff": (channels, 8, 12)}
         self.camera_changes = nn.ParameterDict(
             {name: nn.Parameter(torch.zeros(shape)) for name, shape in shapes.items()}
         )
-        brightness = circular_blur(camera.psfs[0].mean(0), 1).abs()
-        self.register_buffer("psf_pace", 3 * brightness)  # a PSF changes most where it is bright
-        self._constants = Precomputed[tuple[CameraOperator, CameraOperator, Tensor, Tensor]]()
-        self._positions = Precomputed[Tensor]()
+        with psfs.device:
+            self.register_buffer("psf_pace", 3 * circular_blur(psfs[0].mean(0), 1).abs())
+        self._constants = Precomputed[tuple[Operator, Operator, Tensor, Tensor]]()
 
     @property
-    def camera(self) -> Camera:
+    def camera(self) -> Camera:  # type: ignore[override]
         return self.inverse.camera
 
     @property
-    def framing(self) -> Framing:
-        return self.camera.framing
+    def scale_free(self) -> bool:
+        """Its pictures' level says nothing where its captures' does not."""
+        return self.exposes
 
-    def forward(self, captures: Tensor) -> Tensor:
-        pictures = self._pictures(self.prepare(captures))
-        positions = self._positions.get(self, self.camera.scene_positions)
-        return self.camera.to_scene(pictures if self.training else pictures.clamp(0, 1), positions)
+    def with_solver(self, *arguments: Any, **keywords: Any) -> Reconstructor:
+        return self.inverse.with_solver(*arguments, **keywords)
 
     def prepare(self, captures: Tensor) -> Tensor:
-        return self.camera.measure(captures)
+        return self.camera.preprocess(captures)[0]
 
     def target(self, scenes: Tensor) -> Tensor:
         return self.camera.visible(self.camera.to_field(self.camera.shrink(scenes)))
 
     def restore(self, measurements: Tensor) -> Tensor:
-        return self.camera.visible(self._pictures(measurements))
+        camera, ((_, light),) = self.camera, self.solve(measurements)
+        exposure = find_exposure(camera, light.detach()) if self.exposes else 1
+        return camera.visible(camera.to_picture(without_falloff(camera, light) / exposure))
 
-    def operator(self) -> CameraOperator:
-        """The calibrated camera's operator, with what training has changed."""
-        operator = self.camera.operator(self._psfs())
-        falloff = operator.falloff * spread(0.3 * self.camera_changes["falloff"], self.camera.field).exp()
-        return replace(operator, falloff=falloff)
+    def learned_camera(self) -> Camera:
+        """With what training has changed."""
+        camera, changes = self.camera, self.camera_changes
+        falloff = spread(0.3 * changes["falloff"], camera.field).exp()
+        falloff = camera.falloff * falloff if camera.falloff.numel() else falloff
+        return camera.but(psfs=camera.psfs + self.psf_pace * changes["psfs"], falloff=falloff)
 
     def psf(self) -> Tensor:
-        return self.camera.point_image(psfs=self._psfs())
+        return self.learned_camera().point_image()
 
-    def _pictures(self, measurements: Tensor) -> Tensor:
-        camera, device = self.camera, measurements.device.type
-        reduced = torch.is_autocast_enabled(device)
+    def solve(self, measurements: Tensor, start: Tensor | None = None) -> Iterator[tuple[float, Tensor]]:
+        camera, support, device = self.camera, self.inverse.prior.support, measurements.device.type
+        reduced, precondition = torch.is_autocast_enabled(device), cast(Preconditioner, self.inverse.preconditioner)
         with torch.autocast(device, enabled=False):  # only the refiners can do with less than float32
             operator, back_projection, gains, context = self._constants.get(self, self._compute_constants)
             context = context.expand(measurements.shape[0], -1, -1, -1)
-            with torch.no_grad():
-                light, misfit = self.inverse.solve(operator, measurements, self.settings.solver_iterations)
+            light, residual, scale = self._first_estimate(operator, measurements)
             memory: list[Tensor] = []
             for refiner, gain in zip(self.refiners, gains, strict=True):
                 if memory:
-                    misfit = to_cosine(measurements - operator(light))
-                pull = camera.lit * back_projection.adjoint(from_cosine(misfit / camera.noise))
-                step = camera.lit * from_cosine(gain * self.inverse.preconditioner(to_cosine(pull)))
+                    residual = to_cosine(measurements / scale - operator(light))
+                descent = support * back_projection.adjoint(from_cosine(residual / camera.noise))
+                step = support * from_cosine(gain * precondition(to_cosine(descent)))
                 light = light + _FIRST_STEP * step
                 images = torch.cat([match_channels(4 * light - 1.5, 3), match_channels(10 * step, 3), context], 1)
                 with torch.autocast(device, torch.bfloat16, enabled=reduced):
                     change, memory = refiner(images, memory)
                 light = light + match_channels(change, light.shape[1])
-            return camera.to_picture(light)
+        yield 1.0, light * scale
 
-    def _psfs(self) -> Tensor:
-        return self.camera.psfs + self.psf_pace * self.camera_changes["psfs"]
+    @torch.no_grad()
+    def _first_estimate(self, operator: Operator, measurements: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The solver's light and residual, divided so that the refiners see the level that they know; and by what."""
+        inverse, camera = self.inverse, self.camera
+        solver = ConjugateGradients(
+            inverse.operator(operator),
+            measurements,
+            noise=camera.noise,
+            prior=inverse.prior,
+            weights=inverse.prior.weights.of("natural"),
+            precondition=cast(Preconditioner, inverse.preconditioner),
+        )
+        for _ in range(self.settings.solver_iterations):
+            solver.step()
+        light = inverse.prior.support * solver.estimate
+        scale = find_exposure(camera, light)
+        if not self.exposes:
+            scale = scale * (highlights(camera, light) / _DIM).clamp(1 / self.settings.most_gain, 1.0)
+        return light / scale, solver.residual / scale, scale
 
-    def _compute_constants(self) -> tuple[CameraOperator, CameraOperator, Tensor, Tensor]:
-        camera = self.camera
-        sensitivity = camera.falloff.mean(0, keepdim=True)
-        context = torch.cat([camera.lit - 1, sensitivity / sensitivity.max() - 0.5])
-        operator = self.operator()
-        back_projection = replace(operator, convolution=operator.convolution.first_terms(_BACK_TERMS))
-        return operator, back_projection, spread(3 * self.step_gains, camera.field).exp(), context
+    def _compute_constants(self) -> tuple[Operator, Operator, Tensor, Tensor]:
+        camera, learned = self.camera, self.learned_camera()
+        sensitivity = (camera.falloff if camera.falloff.numel() else camera.assumed_falloff).mean(0, keepdim=True)
+        context = torch.cat(
+            [self.inverse.prior.support.expand_as(sensitivity) - 1, sensitivity / sensitivity.max() - 0.5]
+        )
+        convolution = learned.convolution()
+        operators = learned.operator(convolution), learned.operator(convolution.first_terms(_BACK_TERMS))
+        return *operators, spread(3 * self.step_gains, camera.field).exp(), context

@@ -34,6 +34,11 @@ def cosine_basis(length: int, device: torch.device | None = None, dtype: torch.d
         return basis.to(dtype).to(device)
 
 
+def dot(first: Tensor, second: Tensor) -> Tensor:
+    """One inner product for each of N images."""
+    return (first * second).sum((1, 2, 3), keepdim=True)
+
+
 def mix_channels(matrix: Tensor, images: Tensor) -> Tensor:
     return (matrix @ images.flatten(-2)).unflatten(-1, size_of(images))
 
@@ -69,19 +74,19 @@ def fourier_frequencies(size: Size) -> Tensor:
     return torch.hypot(torch.fft.fftfreq(size[0])[:, None], torch.fft.rfftfreq(size[1]))
 
 
-def to_spectrum(images: Tensor, canvas: Size) -> Tensor:
-    """`rfft2` on a canvas, without transforming the rows of zeros. Memory runs column by column."""
+def to_spectrum(images: Tensor, fft_size: Size) -> Tensor:
+    """`rfft2` at an FFT size, without transforming the rows of zeros. Memory runs column by column."""
     if torch.compiler.is_exporting():
-        return cast(Tensor, MatrixSpectrum.of(images, canvas))
-    return torch.fft.fft(torch.fft.rfft(images, canvas[1]), canvas[0], dim=-2)
+        return cast(Tensor, MatrixSpectrum.of(images, fft_size))
+    return torch.fft.fft(torch.fft.rfft(images, fft_size[1]), fft_size[0], dim=-2)
 
 
-def from_spectrum(spectrum: Tensor, canvas: Size, size: Size) -> Tensor:
+def from_spectrum(spectrum: Tensor, fft_size: Size, size: Size) -> Tensor:
     """A corner of `irfft2`, without transforming the rows that are cut away."""
     if isinstance(spectrum, MatrixSpectrum):
-        return spectrum.inverse(canvas, size)
+        return spectrum.inverse(fft_size, size)
     rows = torch.fft.ifft(spectrum, dim=-2)[..., : size[0], :]
-    return torch.fft.irfft(rows, canvas[1])[..., : size[1]]
+    return torch.fft.irfft(rows, fft_size[1])[..., : size[1]]
 
 
 def by_columns(spectra: Tensor) -> Tensor:
@@ -98,15 +103,21 @@ def circular_blur(images: Tensor, sigma: float) -> Tensor:
     return circular_filter(images, torch.exp(-2 * (math.pi * sigma * fourier_frequencies(size_of(images))) ** 2))
 
 
-def cosine_gains_on_canvas(gains: Tensor, canvas: Size) -> Tensor:
-    """Gains over cosine coefficients, looked up at the frequencies of a canvas's `rfft2`."""
+def cosine_gains_for_fft(gains: Tensor, fft_size: Size) -> Tensor:
+    """Gains over cosine coefficients, looked up at the frequencies of an `rfft2`."""
     rows, columns = (
         (frequencies.abs() * 2 * n).round().long().clamp(max=n - 1)
         for frequencies, n in zip(
-            (torch.fft.fftfreq(canvas[0]), torch.fft.rfftfreq(canvas[1])), size_of(gains), strict=True
+            (torch.fft.fftfreq(fft_size[0]), torch.fft.rfftfreq(fft_size[1])), size_of(gains), strict=True
         )
     )
     return gains[..., rows, :][..., columns]
+
+
+def fft_power_for_cosines(power: Tensor, fft_size: Size, size: Size) -> Tensor:
+    """The power of an `rfft2`, looked up at the cosine coefficients of a frame of `size`."""
+    rows, columns = ((torch.arange(n) * fft / (2 * n)).round().long() for n, fft in zip(size, fft_size, strict=True))
+    return ((power + power.flip(-2).roll(1, -2)) / 2)[..., rows, :][..., columns]  # a cosine is both diagonal waves
 
 
 def power_spectrum(images: Tensor) -> Tensor:

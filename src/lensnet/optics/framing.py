@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
+import torch.nn.functional as F
 from torch import Tensor
 
 from lensnet.errors import SettingsError
 from lensnet.io.pixels import PIXEL_LIMIT
-from lensnet.optics.fourier import Size
-from lensnet.optics.resampling import bin_pixels, match_channels, resize
+from lensnet.optics.fourier import Size, size_of
+from lensnet.optics.resampling import bin_pixels, match_channels, resize, shrink
 
 Box = tuple[int, int, int, int]  # top, left, height, width
 
@@ -54,12 +55,14 @@ class Framing:
     mirrored: bool = False
     channel_order: tuple[int, ...] = (0, 1, 2)
     scenes_vary_in_size: bool = False
+    follows_captures: bool = False  # it has seen no real scenes, so a picture takes its capture's size and colours
+    stretches: bool = False  # captures of any shape are stretched to its own
 
     def __post_init__(self) -> None:
         sizes = self.capture_size, self.scene_size, self.grid
         if not (
             all(len(size) == 2 and min(size) > 0 and size[0] * size[1] <= PIXEL_LIMIT for size in sizes)
-            and self.channels in (1, 3)
+            and 1 <= self.channels <= 1024
             and 1 <= self.binning <= min(self.capture_size)
             and max(self.grid) <= 3 * max(self.sensor)
             and sorted(self.channel_order) == [0, 1, 2]
@@ -70,8 +73,8 @@ class Framing:
 
     @classmethod
     def plain(cls, size: Size, channels: int) -> "Framing":
-        """Captures and scenes that share one frame."""
-        return cls(size, size, channels, size, (0, 0, *size))
+        """Captures and pictures that share one frame."""
+        return cls(size, size, channels, size, (0, 0, *size), follows_captures=True)
 
     @property
     def sensor(self) -> Size:
@@ -80,7 +83,17 @@ class Framing:
         return (width, height) if self.quarter_turns % 2 else (height, width)
 
     def orient(self, captures: Tensor) -> Tensor:
-        return self.arrange(match_channels(bin_pixels(captures, self.binning), self.channels))
+        return self.arrange(self.as_stored(captures))
+
+    def as_stored(self, captures: Tensor) -> Tensor:
+        """The sensor's frame at any resolution, brought to its binned size and its channels but not yet turned."""
+        if self.stretches:
+            captures = F.interpolate(captures, self.capture_size, mode="bilinear")
+        captures = (resize if size_of(captures) < self.capture_size else shrink)(captures, self.capture_size)
+        return match_channels(bin_pixels(captures, self.binning), self.channels)
+
+    def picture_size(self, captures: Tensor) -> Size:
+        return size_of(captures) if self.follows_captures else self.scene_size
 
     def arrange(self, binned: Tensor) -> Tensor:
         if self.channels == 3 and self.channel_order != (0, 1, 2):
@@ -90,6 +103,11 @@ class Framing:
     def to_capture(self, oriented: Tensor) -> Tensor:
         """The inverse of `orient`, for images of the sensor at any resolution."""
         return resize(self.unarrange(oriented), self.capture_size)
+
+    def as_point_source(self, psf: Tensor) -> Tensor:
+        """An oriented C x H x W PSF as the camera would record it, with its peak at 1."""
+        image = self.to_capture(match_channels(psf[None], self.channels))[0, : self.channels if len(psf) > 1 else 1]
+        return image.relu() / image.max().clamp(min=1e-20)
 
     def unarrange(self, oriented: Tensor) -> Tensor:
         images = oriented.rot90(-self.quarter_turns, (-2, -1))

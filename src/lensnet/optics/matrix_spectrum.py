@@ -18,8 +18,8 @@ class MatrixSpectrum:
     imag: Tensor
 
     @classmethod
-    def of(cls, images: Tensor, canvas: tuple[int, int]) -> "MatrixSpectrum":
-        return cls.of_extended(images, np.eye(canvas[0], images.shape[-2]), np.eye(canvas[1], images.shape[-1]))
+    def of(cls, images: Tensor, fft_size: tuple[int, int]) -> "MatrixSpectrum":
+        return cls.of_extended(images, np.eye(fft_size[0], images.shape[-2]), np.eye(fft_size[1], images.shape[-1]))
 
     @classmethod
     def of_extended(cls, images: Tensor, rows: np.ndarray, columns: np.ndarray) -> "MatrixSpectrum":
@@ -28,10 +28,10 @@ class MatrixSpectrum:
         half = cls(images @ _constant(across.real), images @ _constant(across.imag))
         return half._mix_rows(np.fft.fft(rows, axis=0))
 
-    def inverse(self, canvas: tuple[int, int], size: tuple[int, int]) -> Tensor:
-        half = self._mix_rows(_waves(canvas[0], size[0], canvas[0]).conj() / canvas[0])
-        across = _waves(canvas[1], canvas[1] // 2 + 1, size[1]) / canvas[1]
-        across[1 : (canvas[1] + 1) // 2] *= 2  # these columns stand for their mirror images too
+    def inverse(self, fft_size: tuple[int, int], size: tuple[int, int]) -> Tensor:
+        half = self._mix_rows(_waves(fft_size[0], size[0], fft_size[0]).conj() / fft_size[0])
+        across = _waves(fft_size[1], fft_size[1] // 2 + 1, size[1]) / fft_size[1]
+        across[1 : (fft_size[1] + 1) // 2] *= 2  # these columns stand for their mirror images too
         return half.real @ _constant(across.real) + half.imag @ _constant(across.imag)
 
     def __mul__(self, gains: Tensor) -> "MatrixSpectrum":

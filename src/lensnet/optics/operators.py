@@ -1,8 +1,9 @@
-"""The camera as a linear map from a field of light to the sensor, with its adjoint."""
+"""Linear maps of N x C x H x W tensors, each with its sizes and its adjoint. `second @ first` composes two."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import torch
@@ -10,36 +11,117 @@ from torch import Tensor
 
 from lensnet.optics.fourier import Size, by_columns, from_spectrum, mix_channels, size_of, to_spectrum
 
+WINDOW_TERMS = (1, 3, 6)
+
+
+class Operator(ABC):
+    @property
+    @abstractmethod
+    def sizes(self) -> tuple[Size, Size]:
+        """Height and width of what it takes, and of what it gives."""
+
+    @abstractmethod
+    def apply(self, images: Tensor, adjoint: bool) -> Tensor: ...
+
+    @property
+    def factors(self) -> tuple["Operator", ...]:
+        """In the order in which they act."""
+        return (self,)
+
+    def __call__(self, light: Tensor) -> Tensor:
+        return self.apply(self._checked(light, self.sizes[0]), adjoint=False)
+
+    def adjoint(self, measurements: Tensor) -> Tensor:
+        return self.apply(self._checked(measurements, self.sizes[1]), adjoint=True)
+
+    def __matmul__(self, first: "Operator") -> "Operator":
+        if first.sizes[1] != self.sizes[0]:
+            raise ValueError(f"An operator that takes {self.sizes[0]} cannot follow one that gives {first.sizes[1]}.")
+        return Composition(first.factors + self.factors)
+
+    @staticmethod
+    def _checked(images: Tensor, size: Size) -> Tensor:
+        if size_of(images) != size:
+            raise ValueError(f"This operator takes images of {size}, not {size_of(images)}.")
+        return images
+
 
 @dataclass(frozen=True)
-class Convolution:
+class Composition(Operator):
+    parts: tuple[Operator, ...]
+
+    @property
+    def sizes(self) -> tuple[Size, Size]:
+        return self.parts[0].sizes[0], self.parts[-1].sizes[1]
+
+    @property
+    def factors(self) -> tuple[Operator, ...]:
+        return self.parts
+
+    def apply(self, images: Tensor, adjoint: bool) -> Tensor:
+        return reduce(lambda result, part: part.apply(result, adjoint), self.parts[:: -1 if adjoint else 1], images)
+
+
+@dataclass(frozen=True)
+class Gain(Operator):
+    gains: Tensor  # C x H x W; C may be 1
+
+    @property
+    def sizes(self) -> tuple[Size, Size]:
+        return size_of(self.gains), size_of(self.gains)
+
+    def apply(self, images: Tensor, adjoint: bool) -> Tensor:
+        return self.gains * images
+
+
+@dataclass(frozen=True)
+class ChannelMix(Operator):
+    matrix: Tensor
+    size: Size
+
+    @property
+    def sizes(self) -> tuple[Size, Size]:
+        return self.size, self.size
+
+    def apply(self, images: Tensor, adjoint: bool) -> Tensor:
+        return mix_channels(self.matrix.T if adjoint else self.matrix, images)
+
+
+@dataclass(frozen=True)
+class Convolution(Operator):
     """`crop(sum over r of psf[r] * (window[r] x))`: a convolution whose PSF may change across the field.
 
-    Field and sensor both start at the corner of a periodic canvas, so a PSF's pixel (i, j) carries light i rows down
+    Field and sensor both start at the corner of the FFT's period, so a PSF's pixel (i, j) carries light i rows down
     and j columns right.
     """
 
-    spectra: Tensor  # R x C x the canvas's rfft2; C may be 1
-    windows: Tensor  # R x the field's size; the first is all ones
-    canvas: Size
+    spectra: Tensor  # R x C x the PSFs' rfft2; C may be 1
+    fft_size: Size
+    field: Size
     sensor: Size
+    windows: Tensor | None = None  # R x the field's size; none for one PSF that holds everywhere
 
     @classmethod
-    def of(cls, psfs: Tensor, windows: Tensor, sensor: Size) -> "Convolution":
-        return cls(by_columns(torch.fft.rfft2(psfs)), windows, size_of(psfs), sensor)
+    def of(cls, psfs: Tensor, field: Size, sensor: Size, windows: Tensor | None = None) -> "Convolution":
+        return cls(by_columns(torch.fft.rfft2(psfs)), size_of(psfs), field, sensor, windows)
 
     @property
-    def field(self) -> Size:
-        return size_of(self.windows)
+    def sizes(self) -> tuple[Size, Size]:
+        return self.field, self.sensor
 
-    def __call__(self, light: Tensor) -> Tensor:
-        return self._apply(light, adjoint=False)
-
-    def adjoint(self, measurement: Tensor) -> Tensor:
-        return self._apply(measurement, adjoint=True)
+    def apply(self, images: Tensor, adjoint: bool) -> Tensor:
+        if torch.is_grad_enabled():
+            return _Convolve.apply(images, self.spectra, self, adjoint)
+        return self.transform(images, adjoint)[0]
 
     def first_terms(self, count: int) -> "Convolution":
-        return replace(self, spectra=self.spectra[:count], windows=self.windows[:count])
+        return (
+            self if self.windows is None else replace(self, spectra=self.spectra[:count], windows=self.windows[:count])
+        )
+
+    def power(self) -> Tensor:
+        """The first PSF's squared magnitude at each frequency, averaged over the channels."""
+        return self.spectra[0].abs().square().mean(0)
 
     def transform(self, images: Tensor, adjoint: bool, keep: bool = False) -> tuple[Tensor, list[Tensor]]:
         """The result, and under `keep` the spectra of the input, from which the PSFs' gradient follows.
@@ -47,22 +129,13 @@ class Convolution:
         The terms go one at a time, so that their temporaries stay in the cache.
         """
         if adjoint:
-            spectrum = to_spectrum(images, self.canvas)
-            first, *others = self._conjugates
-            light = from_spectrum(spectrum * first, self.canvas, self.field)
-            rest = (from_spectrum(spectrum * psf, self.canvas, self.field) for psf in others)
-            return _add_products(light.contiguous() if others else light, rest, self.windows[1:]), [spectrum] * keep
-        windowed = (images * window if term else images for term, window in enumerate(self.windows))
-        parts = (to_spectrum(part, self.canvas) for part in windowed)
+            spectrum = to_spectrum(images, self.fft_size)
+            lights = (from_spectrum(spectrum * psf, self.fft_size, self.field) for psf in self._conjugates)
+            return next(lights) if self.windows is None else _sum_products(lights, self.windows), [spectrum] * keep
+        windowed = [images] if self.windows is None else (images * window for window in self.windows)
+        parts = (to_spectrum(part, self.fft_size) for part in windowed)
         kept = list(parts) if keep else []
-        terms = iter(kept or parts)
-        total = _add_products(next(terms) * self._terms[0], terms, self._terms[1:])
-        return from_spectrum(total, self.canvas, self.sensor), kept
-
-    def _apply(self, images: Tensor, adjoint: bool) -> Tensor:
-        if torch.is_grad_enabled():
-            return _Convolve.apply(images, self.spectra, self, adjoint)
-        return self.transform(images, adjoint)[0]
+        return from_spectrum(_sum_products(kept or parts, self._terms), self.fft_size, self.sensor), kept
 
     @cached_property
     def _terms(self) -> tuple[Tensor, ...]:
@@ -73,10 +146,10 @@ class Convolution:
         return self.spectra.detach().conj().resolve_conj().unbind()
 
 
-def _add_products(total: Tensor, parts: Iterable[Tensor], factors: Iterable[Tensor]) -> Tensor:
-    for part, factor in zip(parts, factors, strict=True):
-        total = total.addcmul_(part, factor)
-    return total
+def _sum_products(parts: Iterable[Tensor], factors: Iterable[Tensor]) -> Tensor:
+    terms = zip(parts, factors, strict=True)
+    part, factor = next(terms)
+    return reduce(lambda total, term: total.addcmul_(*term), terms, part * factor)
 
 
 class _Convolve(torch.autograd.Function):
@@ -99,28 +172,15 @@ class _Convolve(torch.autograd.Function):
         sensor = sensor.conj_physical()
         spectra = torch.stack([(field * sensor).sum(0) for field in fields])
         spectra = spectra.sum_to_size(convolution.spectra.shape).conj_physical_()
-        height, width = convolution.canvas
+        height, width = convolution.fft_size
         spectra[..., 1 : (width + 1) // 2] *= 2  # these columns stand for their mirror images too
         return result, spectra / (height * width), None, None
 
 
-@dataclass(frozen=True)
-class CameraOperator:
-    """`flat . convolution(falloff . colour x)`."""
-
-    colour: Tensor  # C x C
-    falloff: Tensor  # C x field
-    convolution: Convolution
-    flat: Tensor  # C x sensor
-
-    def __call__(self, light: Tensor) -> Tensor:
-        return self.flat * self.convolution(self.falloff * mix_channels(self.colour, light))
-
-    def adjoint(self, measurement: Tensor) -> Tensor:
-        return mix_channels(self.colour.T, self.falloff * self.convolution.adjoint(self.flat * measurement))
-
-
-WINDOW_TERMS = (1, 3, 6)
+def around_convolution(operator: Operator) -> tuple[tuple[Operator, ...], Convolution, tuple[Operator, ...]]:
+    """Its factors on the field, its convolution, and its factors on the sensor."""
+    (place,) = (place for place, factor in enumerate(operator.factors) if isinstance(factor, Convolution))
+    return operator.factors[:place], operator.factors[place], operator.factors[place + 1 :]  # type: ignore[return-value]
 
 
 def polynomial_windows(size: Size, terms: int) -> Tensor:

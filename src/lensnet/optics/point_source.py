@@ -1,40 +1,49 @@
 """From a photograph of a point source to a convolution, and what can be wrong with the photograph."""
 
 import math
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from lensnet.optics.fourier import Size, circular_filter, cosine_filter, cosine_frequencies, fast_length, size_of
+from lensnet.optics.fourier import (
+    Size,
+    circular_filter,
+    cosine_filter,
+    cosine_frequencies,
+    fast_length,
+    size_of,
+    to_cosine,
+)
 from lensnet.optics.framing import Box
 from lensnet.optics.operators import Convolution
-from lensnet.optics.resampling import match_channels, shrink
+from lensnet.optics.resampling import binned_size, binning_for, match_channels, shrink
 
 _INSPECTED_PIXELS = 100_000
 
 
-def clean_psf(image: Tensor, channels: int = 3) -> Tensor:
-    """C x H x W less its floor, with unit sum in each channel. One channel serves for all where they agree."""
+def clean_psf(image: Tensor, channels: int = 3, floor: bool = True) -> Tensor:
+    """C x H x W less any `floor`, with unit sum in each channel. One channel serves for all where they agree."""
     values = image.flatten(1)
-    psf = (image - values.kthvalue(max(values.shape[1] // 10, 1), dim=1).values[:, None, None]).relu()
+    psf = (image - floor * values.kthvalue(max(values.shape[1] // 10, 1), dim=1).values[:, None, None]).relu()
     if len(psf) > 1:
         sums = psf.sum((1, 2))
         # The channels that a coloured source leaves dark hold only noise.
         psf = torch.where((sums > 0.1 * sums.max())[:, None, None], psf, psf[sums.argmax()])
-        if channels == 1 or torch.corrcoef(psf.flatten(1)).min() > 0.95:
+        if channels != len(psf) or torch.corrcoef(psf.flatten(1)).min() > 0.95:
             psf = match_channels(psf, 1)
     return psf / psf.sum((1, 2), keepdim=True)
 
 
-def psf_on_canvas(psf: Tensor, canvas: Size, centre: tuple[float, float] | None = None) -> Tensor:
-    """With its `centre`, by default the pixel (H // 2, W // 2), moved to the canvas's first pixel."""
+def psf_kernel(psf: Tensor, fft_size: Size, centre: tuple[float, float] | None = None) -> Tensor:
+    """With its `centre`, by default the pixel (H // 2, W // 2), moved to the FFT's first pixel."""
     height, width = size_of(psf)
     row, column = centre or (height // 2, width // 2)
-    moved = F.pad(psf, (0, canvas[1] - width, 0, canvas[0] - height)).roll((-round(row), -round(column)), (-2, -1))
+    moved = F.pad(psf, (0, fft_size[1] - width, 0, fft_size[0] - height)).roll((-round(row), -round(column)), (-2, -1))
     if (row, column) == (round(row), round(column)):
         return moved
-    down, across = torch.fft.fftfreq(canvas[0])[:, None], torch.fft.rfftfreq(canvas[1])
+    down, across = torch.fft.fftfreq(fft_size[0])[:, None], torch.fft.rfftfreq(fft_size[1])
     phases = 2j * torch.pi * (down * (row - round(row)) + across * (column - round(column)))
     return circular_filter(moved, phases.exp().to(psf.device))
 
@@ -42,8 +51,14 @@ def psf_on_canvas(psf: Tensor, canvas: Size, centre: tuple[float, float] | None 
 def psf_convolution(psf: Tensor, centre: tuple[float, float] | None = None, margin: float = 0.0) -> Convolution:
     """The linear convolution with a C x H x W PSF, cropped to a sensor of the PSF's size.
 
-    Light comes from that frame, widened by `margin` of it on each side. The canvas is the least that does not wrap.
+    Light comes from that frame, widened by `margin` of it on each side. The FFT is the least that does not wrap.
     """
+    kernel, field = cropped_kernel(psf, centre, margin)
+    return Convolution.of(kernel[None], field[2:], size_of(psf))
+
+
+def cropped_kernel(psf: Tensor, centre: tuple[float, float] | None, margin: float) -> tuple[Tensor, Box]:
+    """The kernel of `psf_convolution`, and its field as a box on the sensor's frame."""
     sensor = size_of(psf)
     middle = centre or (sensor[0] // 2, sensor[1] // 2)
     margins = [round(margin * length) for length in sensor]
@@ -51,8 +66,8 @@ def psf_convolution(psf: Tensor, centre: tuple[float, float] | None = None, marg
     for length, point, extra, axes in zip(sensor, middle, margins, ((0, 2), (0, 1)), strict=True):
         reach = float(((psf.abs().amax(axes) > 0).nonzero() - point).abs().max())
         sides.append(fast_length(length + extra + max(reach, extra)))
-    kernel = psf_on_canvas(psf, (sides[0], sides[1]), (middle[0] + margins[0], middle[1] + margins[1]))
-    return Convolution.of(kernel[None], psf.new_ones(1, sensor[0] + 2 * margins[0], sensor[1] + 2 * margins[1]), sensor)
+    kernel = psf_kernel(psf, (sides[0], sides[1]), (middle[0] + margins[0], middle[1] + margins[1]))
+    return kernel, (-margins[0], -margins[1], sensor[0] + 2 * margins[0], sensor[1] + 2 * margins[1])
 
 
 def psf_faults(image: Tensor) -> list[str]:
@@ -94,7 +109,36 @@ def field_of_view(image: Tensor, size: Size) -> Box:
     return spans[0][0], spans[1][0], spans[0][1], spans[1][1]
 
 
+def imprint(psf: Tensor, capture: Tensor) -> float:
+    """By how many standard deviations a C x H x W capture's spectrum follows the speckle in that of a PSF of its frame.
+
+    Each frequency of a capture is the PSF's times the scene's, so their powers rise and fall together at any shift.
+    """
+    size = binned_size(size_of(capture), binning_for(size_of(capture), _INSPECTED_PIXELS))
+    window = (torch.hann_window(size[0])[:, None] * torch.hann_window(size[1])).sqrt()
+    down, across = torch.meshgrid([torch.arange(n) - n // 2 for n in size], indexing="ij")
+    telling = (down.abs() > 1) & (across > 1) & (down**2 + across**2 < 48**2)  # off the axes, and above the noise
+
+    def speckle(image: Tensor) -> Tensor:
+        grey = shrink(image[None], size)[0].mean(0, keepdim=True).cpu()
+        power = torch.fft.fftshift(torch.fft.fft2((grey - grey.mean()) * window)).abs().square()
+        decades = (power + 1e-12 * power.max() + 1e-30).log()
+        return (decades - F.avg_pool2d(decades, 9, 1, 4, count_include_pad=False))[0][telling]
+
+    return float(F.cosine_similarity(speckle(psf), speckle(capture), dim=0)) * math.sqrt(int(telling.sum()))
+
+
+def is_dark(capture: Tensor, psf: Callable[[], Tensor | None]) -> bool:
+    """Whether a C x H x W capture holds only noise. Light shades across the sensor, or else bears the PSF's imprint."""
+    small = F.adaptive_avg_pool2d(capture.cpu(), min(*size_of(capture), 48)).mean(0, keepdim=True)
+    power = to_cosine(small)[0, 1:, 1:].square()  # row and column noise lie on the axes
+    if small.std() <= 1e-6 * small.abs().mean():
+        return True
+    # Real captures have over a thousand times the power at the coarsest frequencies; noise has the same.
+    coarse, fine = power[:4, :4].mean(), power[len(power) // 2 :, len(power) // 2 :].mean()
+    return bool(coarse < 10 * fine) and ((pattern := psf()) is None or imprint(pattern, capture) < 4)
+
+
 def _inspected(image: Tensor) -> Tensor:
-    height, width = size_of(image)
-    factor = math.ceil(math.sqrt(height * width / _INSPECTED_PIXELS))
-    return clean_psf(shrink(image[None], (height // factor, width // factor))[0], channels=1)
+    size = binned_size(size_of(image), binning_for(size_of(image), _INSPECTED_PIXELS))
+    return clean_psf(shrink(image[None], size)[0], channels=1)

@@ -1,11 +1,15 @@
 """Moving N x C x H x W images between pixel grids."""
 
+import math
+
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from lensnet.optics.fourier import Size, size_of
+
+MOST_PIXELS = 200_000  # larger frames are binned by default, which keeps a solve within a second
 
 
 def to_tensor(images: np.ndarray) -> Tensor:
@@ -34,13 +38,21 @@ def _resizing_matrix(old: int, new: int) -> Tensor:
     return torch.from_numpy((weights / weights.sum(1, keepdims=True)).astype(np.float32))
 
 
+def binning_for(size: Size, most_pixels: int) -> int:
+    return math.ceil(math.sqrt(size[0] * size[1] / most_pixels))
+
+
+def binned_size(size: Size, factor: int) -> Size:
+    return size[0] // factor, size[1] // factor
+
+
 def bin_pixels(images: Tensor, factor: int) -> Tensor:
     return F.avg_pool2d(images, factor) if factor > 1 else images
 
 
 def shrink(images: Tensor, size: Size) -> Tensor:
     """As a sensor with fewer, larger pixels would have recorded them."""
-    factor = images.shape[-2] // size[0]
+    factor = max(images.shape[-2] // size[0], 1)
     if size_of(images) == (factor * size[0], factor * size[1]):
         return bin_pixels(images, factor)
     return F.interpolate(images, size, mode="bilinear", antialias=True)

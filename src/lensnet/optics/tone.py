@@ -6,7 +6,6 @@ from torch import Tensor
 # Closer towards white, where a clipped pixel stands for more light than it shows.
 KNOTS = (0.0, 0.04, 0.12, 0.25, 0.45, 0.7, 0.88, 0.96, 1.0)
 _TOE = 0.05  # keeps the sensor curve's slope finite at black
-_KNEE = 0.9
 
 
 def apply_curve(values: Tensor, inputs: Tensor, outputs: Tensor) -> Tensor:
@@ -25,17 +24,3 @@ def sensor_curve(values: Tensor, power: Tensor) -> Tensor:
 
 def inverse_sensor_curve(values: Tensor, power: Tensor) -> Tensor:
     return values.clamp(max=0) + (values.clamp(min=0) * power + _TOE**power) ** (1 / power) - _TOE
-
-
-def white_point(light: Tensor) -> Tensor:
-    """For each of N images, the light that should show as white: that of its highlights, bar a few glints."""
-    values = light.amax(1).flatten(1)
-    brightest = values.topk(max(values.shape[1] // 100, 1), dim=1).values
-    return torch.maximum(brightest[:, -1], brightest[:, 0] / 3).clamp(min=1e-20)[:, None, None, None]
-
-
-def expose(light: Tensor, white: Tensor) -> Tensor:
-    """Linear up to 0.9 of `white`. Brighter light rolls off towards 1, so that it keeps its order."""
-    picture = light.relu() / white
-    excess = (picture - _KNEE).relu()
-    return picture.clamp(max=_KNEE) + excess / (1 + excess / (1 - _KNEE))

@@ -1,4 +1,4 @@
-"""Captures of known scenes, through a calibrated camera or a bare PSF."""
+"""The one simulator: a camera applied to scenes."""
 
 from dataclasses import dataclass
 
@@ -7,9 +7,7 @@ from torch import Tensor
 
 from lensnet.optics.camera import Camera
 from lensnet.optics.fourier import from_cosine
-from lensnet.optics.operators import CameraOperator
-from lensnet.optics.resampling import bin_pixels, resize, spread
-from lensnet.optics.tone import KNOTS
+from lensnet.optics.resampling import bin_pixels, resize
 from lensnet.settings import require_range
 
 
@@ -29,39 +27,40 @@ class Sensor:
         counted = (
             torch.poisson(light.relu() / self.shot_noise**2) * self.shot_noise**2 if self.shot_noise > 1e-4 else light
         )
-        return self.quantise(counted + self.read_noise * torch.randn_like(light))
-
-    def quantise(self, values: Tensor) -> Tensor:
-        return (values.clamp(0, 1) * (2**self.bits - 1)).round() / (2**self.bits - 1)
+        steps = 2**self.bits - 1
+        return ((counted + self.read_noise * torch.randn_like(light)).clamp(0, 1) * steps).round() / steps
 
 
-@torch.no_grad()
-def simulate_measurements(camera: Camera, operator: CameraOperator, pictures: Tensor) -> Tensor:
-    """Light that departs a little from the pictures, and by an unknown amount where they are clipped, plus noise."""
+class Simulator:
+    """With no `sensor`, captures have the noise that calibration measured of the camera."""
 
-    count, channels = pictures.shape[:2]
+    @torch.no_grad()
+    def __init__(self, camera: Camera, sensor: Sensor | None = None) -> None:
+        self.camera, self.sensor, self.operator = camera, sensor, camera.operator()
 
-    def normal(*shape: int) -> Tensor:
-        return torch.randn(count, *shape).to(pictures.device)
+    @torch.no_grad()
+    def __call__(self, scenes: Tensor) -> Tensor:
+        """N x C x H x W captures, as the camera's files would hold them."""
+        camera, framing, binning = self.camera, self.camera.framing, self.camera.layout.binning
+        measurements = self.measure(camera.to_light(camera.to_field(camera.shrink(scenes))))
+        captures = resize(camera.record(measurements), framing.sensor)
+        if self.sensor:
+            return self.sensor.record(framing.to_capture(captures))
+        # The camera is modelled on binned pixels, so the noise between those is still missing.
+        deviation = (camera.noise_floor().mean() * self._growth(measurements)).sqrt() * camera.exposure * binning
+        noise = torch.randn_like(captures) * deviation
+        return framing.to_capture(captures + noise - resize(bin_pixels(noise, binning), framing.sensor))
 
-    light = camera.to_light(pictures)
-    excess = ((light - camera.tone[:, -2, None, None]).relu() - (pictures - KNOTS[-2]).relu()).relu()
-    light = light * (1 + 0.01 * spread(normal(channels, 4, 6), camera.field))
-    measurements = operator(light + 0.6 * excess * spread(normal(1, 4, 6), camera.field).clamp(min=-1.6))
+    @torch.no_grad()
+    def measure(self, light: Tensor) -> Tensor:
+        camera, measurements = self.camera, self.operator(light)
+        if self.sensor:
+            return measurements
+        # `camera.noise` holds as much model error as suits the inverse on average. Real captures scatter about that.
+        floor, scatter = camera.noise_floor(), (0.7 + torch.randn(len(light), 1, 1, 1)).exp().to(light.device)
+        variance = (floor + (camera.noise - floor).relu() * scatter) * self._growth(measurements)
+        return measurements + from_cosine(torch.randn(measurements.shape).to(light.device) * variance.sqrt())
 
-    # `camera.noise` holds as much model error as suits the inverse on average. Real captures scatter widely about that.
-    floor, level = camera.noise_floor(), measurements.mean((1, 2, 3), keepdim=True).relu()
-    variance = floor + (camera.noise - floor).relu() * (0.7 + normal(1, 1, 1)).exp()
-    variance = variance * (camera.noise_growth[0] + camera.noise_growth[1] * level)
-    return measurements + from_cosine(normal(channels, *camera.sensor) * variance.sqrt())
-
-
-@torch.no_grad()
-def simulate_captures(camera: Camera, scenes: Tensor) -> Tensor:
-    """As the camera's files would hold them, with its own noise."""
-    measurements = simulate_measurements(camera, camera.operator(), camera.to_field(camera.shrink(scenes)))
-    captures, binning = resize(camera.record(measurements), camera.framing.sensor), camera.layout.binning
-    # The camera is modelled on binned pixels, so the noise between those is still missing.
-    growth = camera.noise_growth[0] + camera.noise_growth[1] * measurements.mean((1, 2, 3), keepdim=True).relu()
-    noise = torch.randn_like(captures) * (camera.noise_floor().mean() * growth).sqrt() * camera.exposure * binning
-    return camera.framing.to_capture(captures + noise - resize(bin_pixels(noise, binning), camera.framing.sensor))
+    def _growth(self, measurements: Tensor) -> Tensor:
+        constant, slope = self.camera.noise_growth
+        return constant + slope * measurements.mean((1, 2, 3), keepdim=True).relu()

@@ -1,58 +1,51 @@
 """All the cameras, and all the scenes, that a measured PSF might turn out to mean."""
 
 import math
-from dataclasses import replace
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from lensnet.optics.fourier import Size, by_columns, circular_blur, fourier_frequencies, mix_channels
+from lensnet.optics.camera import Camera
+from lensnet.optics.fourier import Size, circular_blur, fourier_frequencies, size_of
 from lensnet.optics.operators import polynomial_windows
-from lensnet.optics.point_source import psf_convolution, psf_on_canvas
+from lensnet.optics.point_source import psf_kernel
 from lensnet.optics.resampling import match_channels, radial_offsets
-from lensnet.simulation.captures import Sensor
+from lensnet.optics.tone import KNOTS
+from lensnet.simulation.captures import Sensor, Simulator
 from lensnet.simulation.photos import Photos
 from lensnet.simulation.scenes import clouds, log_uniform, procedural_scene, random_index, random_view, uniform
 
-_MARGIN = 0.05
 
+def perturbed(camera: Camera) -> Simulator:
+    """A nominal camera with random faults, of the sizes that calibration finds in the DiffuserCam.
 
-class ImperfectCamera:
-    """Each capture is taken by another camera: its PSF drifts across the field, and its sensor has other faults."""
+    Its PSF drifts across the field, its screen has a tone curve, and its sensor has shading, dust and a black level.
+    """
+    channels, fft_size, side = camera.framing.channels, size_of(camera.psfs), math.sqrt(math.prod(camera.sensor))
+    # How the PSF changes as the mask's pattern stretches or shears, per pixel of movement at the frame's edge.
+    blurred, offsets = circular_blur(camera.point_image(), 0.003 * side), radial_offsets(camera.sensor)
+    strains = torch.stack([slope * way for slope in torch.gradient(blurred, dim=(1, 2)) for way in offsets])
+    weights = torch.randn(3, 4) * torch.tensor([[0.4], [1], [1]]) * uniform(0, 0.012) * side
+    psfs = psf_kernel(torch.tensordot(weights, strains, 1), fft_size, camera.place())
+    psfs[0] += camera.psfs[0]
+    cycles, glow = fourier_frequencies(fft_size) * side, uniform(0, 0.15)
+    transfer = (1 - glow) * torch.exp(-((cycles / log_uniform(60, 400)) ** 2))
+    transfer = transfer + glow * torch.exp(-((cycles / uniform(1, 4)) ** 2))
 
-    def __init__(self, psf: Tensor) -> None:
-        self.ideal = ideal = psf_convolution(psf, margin=_MARGIN)
-        self.windows, self.scale = polynomial_windows(ideal.field, 3), math.sqrt(math.prod(ideal.sensor))
-        self.cycles = by_columns(fourier_frequencies(ideal.canvas) * self.scale)
-        # How the PSF changes as the mask's pattern stretches or shears, per pixel of movement at the frame's edge.
-        blurred = circular_blur(psf, 0.003 * self.scale)
-        slopes = [slope * way for slope in torch.gradient(blurred, dim=(1, 2)) for way in radial_offsets(ideal.sensor)]
-        middle = ideal.field[0] // 2, ideal.field[1] // 2
-        self.strains = torch.fft.rfft2(psf_on_canvas(torch.stack(slopes), ideal.canvas, middle))
-
-    def __call__(self, scenes: Tensor) -> Tensor:
-        ideal, channels = self.ideal, scenes.shape[1]
-        rows, columns = ((field - sensor) // 2 for field, sensor in zip(ideal.field, ideal.sensor, strict=True))
-        light = F.pad(scenes, (columns, columns, rows, rows), mode="replicate") ** uniform(0.95, 1.25)
-        light = light + uniform(0, 8) * (light - 0.93).relu()  # what is clipped in a picture is brighter in truth
-        light = mix_channels(torch.eye(channels) + 0.02 * torch.randn(channels, channels), light)
-        light = light / (1 + uniform(0.5, 4) * radial_offsets(ideal.field).square().sum(0))
-
-        glow = uniform(0, 0.15)
-        transfer = (1 - glow) * torch.exp(-((self.cycles / log_uniform(60, 400)) ** 2))
-        transfer = transfer + glow * torch.exp(-((self.cycles / uniform(1, 4)) ** 2))
-        weights = torch.randn(3, 4) * torch.tensor([[0.4], [1], [1]]) * uniform(0, 0.012) * self.scale
-        spectra = torch.tensordot(weights.to(self.strains), self.strains, 1)
-        spectra[0] += ideal.spectra[0]
-        measured = replace(ideal, spectra=by_columns(spectra * transfer), windows=self.windows)(light)
-
-        flat = (1 + 0.004 * torch.randn(ideal.sensor)) / (
-            1 + uniform(0, 0.25) * radial_offsets(ideal.sensor).square().sum(0)
-        )
-        noise = log_uniform(0.001, 0.008)
-        measured = 0.5 * measured * flat + uniform(0.001, 0.008) + 0.02 * noise * torch.randn(ideal.sensor[0], 1)
-        return Sensor(noise, 0.1 * noise, bits=16).record(measured)
+    knots, noise = torch.tensor(KNOTS).repeat(channels, 1), log_uniform(0.0005, 0.006)
+    faulty = camera.but(
+        psfs=torch.fft.irfft2(torch.fft.rfft2(psfs) * transfer, fft_size),
+        windows=polynomial_windows(camera.field, 3),
+        knots=knots,
+        tone=knots ** uniform(0.95, 1.25) + uniform(0, 8) * (knots - 0.93).relu(),  # what is clipped is brighter
+        glare=torch.zeros(1, 1, 1),
+        colour=torch.eye(channels) + 0.02 * torch.randn(channels, channels),
+        falloff=1 / (1 + uniform(0.5, 4) * radial_offsets(camera.field).square().sum(0, keepdim=True)),
+        flat=(1 + 0.004 * torch.randn(1, *camera.sensor)) / (1 + uniform(0, 0.25) * offsets.square().sum(0)),
+        black=uniform(0.001, 0.008) + 0.02 * noise * torch.randn(1, camera.sensor[0], 1),
+        exposure=torch.tensor(0.5),
+    )
+    return Simulator(faulty, Sensor(noise, 0.1 * noise, bits=16))
 
 
 def varied_scene(size: Size, photos: Photos | None) -> Tensor:

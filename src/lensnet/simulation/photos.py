@@ -3,6 +3,7 @@
 from functools import lru_cache
 from pathlib import Path
 
+import torch
 from torch import Tensor
 
 from lensnet.errors import SettingsError
@@ -10,7 +11,8 @@ from lensnet.io.files import PathLike
 from lensnet.io.pixels import white_level
 from lensnet.io.reading import list_images, read_image
 from lensnet.optics.fourier import Size, size_of
-from lensnet.optics.resampling import centre, resize, to_tensor
+from lensnet.optics.framing import Framing, crop
+from lensnet.optics.resampling import centre, match_channels, resize, to_tensor
 from lensnet.simulation.scenes import random_index
 
 
@@ -30,6 +32,14 @@ def cover(photo: Tensor, size: Size) -> Tensor:
     height, width = size_of(photo)
     factor = max(size[0] / height, size[1] / width)
     return centre(resize(photo[None], (round(height * factor), round(width * factor))), size)[0].clamp(0, 1)
+
+
+def on_screen(photo: Tensor, framing: Framing) -> Tensor:
+    """A scene that shows a photograph in the camera's picture region. One of the scenes' own size keeps its place."""
+    scene, placed = torch.zeros(framing.channels, *framing.scene_size), size_of(photo) == framing.scene_size
+    shown = crop(photo, framing.region) if placed else cover(photo, framing.region[2:])
+    crop(scene, framing.region).copy_(match_channels(shown, framing.channels))
+    return scene.clamp_(0, 1)
 
 
 class Photos:

@@ -1,86 +1,110 @@
 """ADMM with total variation (Antipa et al. 2017)."""
 
 import math
+from functools import reduce
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from lensnet.optics.fourier import Size, fourier_frequencies
-from lensnet.optics.operators import Convolution
+from lensnet.optics.fourier import Size, fourier_frequencies, mix_channels
+from lensnet.optics.operators import ChannelMix, Convolution, Gain, Operator, around_convolution
+from lensnet.solvers.total_variation import differences, divergence, roughness
 
-# The splits' weights: the sensor's, then the other two as multiples of it and of the PSF's `detail_power`.
+# The splits' weights: the sensor's, then the other two as multiples of it and of the PSF's `detail_power`. They were
+# chosen for the best picture at 100 steps, on real and simulated cameras.
 _SENSOR, _EDGES, _LIGHT = 0.003, 150.0, 15.0
 
 
-def detail_power(operator: Convolution) -> float:
+def detail_power(convolution: Convolution) -> float:
     """The PSF's power where a picture's detail lies. Its mean power would be that of its glow."""
-    power, side = operator.spectra[0].abs().square().mean(0), math.sqrt(math.prod(operator.sensor))
-    cycles = fourier_frequencies(operator.canvas).to(power) * side / min(30, side / 4)
+    power, side = convolution.power(), math.sqrt(math.prod(convolution.sensor))
+    cycles = fourier_frequencies(convolution.fft_size).to(power) * side / min(30, side / 4)
     return float(power[(cycles > 0.5) & (cycles < 1.5)].median())
 
 
 class Admm:
-    """Minimises `|crop(h * x) - y|^2 / 2 + weight |D x|_1` over light that is not negative and lies in the field.
+    """Minimises `|A x - y|^2 / 2 + weight |D x|_1 + sparsity |x|_1` over light that is not negative.
 
-    `h * x`, `D x` and `x` are each split off, so that every update is in closed form. Each split keeps one array,
-    `s = K x + dual`: its proximal step gives `z`, x is fitted to `2 z - s`, and `s` gains `K x - z`.
+    The convolution's result, `D x` and `x` are each split off, so that every update is in closed form. Where gains or
+    windows stand before the PSFs, each PSF gets a weighted copy of x. Each split keeps one array, `s = K x + dual`: its
+    proximal step gives `z`, x is fitted to `2 z - s`, and `s` gains `K x - z`. The priors act in the sensor's colours.
     """
 
     def __init__(
-        self, operator: Convolution, measurements: Tensor, start: Tensor | None = None, *, weight: float = 0.0
+        self,
+        operator: Operator,
+        measurements: Tensor,
+        start: Tensor | None = None,
+        *,
+        weight: float = 0.0,
+        sparsity: float = 0.0,
     ) -> None:
-        self.operator, self.measurements = operator, measurements
-        self.spectrum = operator.spectra[0].contiguous()
-        power = self.spectrum.abs().square()
-        edges, light = _EDGES * detail_power(operator), _LIGHT * detail_power(operator)
-        rows, columns = (2 - 2 * torch.cos(2 * torch.pi * torch.arange(n).to(power) / n) for n in operator.canvas)
-        inverse = 1 / (power + edges * (rows[:, None] + columns[: power.shape[-1]]) + light)
-        self.gains = self.spectrum.conj() * inverse, (light * inverse).to(self.spectrum.dtype)
-        self.threshold = weight / (_SENSOR * edges)
+        before, self.convolution, after = around_convolution(operator)
+        convolution, one = self.convolution, measurements.new_ones(1, 1, 1)
+        falloff, flat = (
+            reduce(torch.mul, (part.gains for part in parts if isinstance(part, Gain)), one)
+            for parts in (before, after)
+        )
+        self.mixes = [part.matrix for part in before if isinstance(part, ChannelMix)]
+        self.spectra, self.shares = convolution.spectra.contiguous()[:, None], one[None, None]
+        if falloff is not one or convolution.windows is not None:  # x comes first, and has no PSF
+            shares = (one if convolution.windows is None else convolution.windows)[:, None, None] * falloff
+            self.shares = torch.cat([torch.ones_like(shares[:1]), shares])
+            self.spectra = F.pad(self.spectra, (0, 0) * 4 + (1, 0))
+        self.norm = self.shares.square().sum(0)
+        self.data, self.slope = flat * measurements / (flat**2 + _SENSOR), flat**2 / (flat**2 + _SENSOR)
 
-        canvas = measurements.new_zeros(*measurements.shape[:2], *operator.canvas)
+        # At each frequency the copies' system is diagonal plus rank one (Sherman and Morrison 1950).
+        edges, light = _EDGES * detail_power(convolution), _LIGHT * detail_power(convolution)
+        diagonal = torch.full_like(self.spectra[:, :, :1].real, light)
+        diagonal[0] += edges * roughness(convolution.fft_size, periodic=True).to(diagonal)
+        self.scaling = (light / diagonal).to(self.spectra.dtype)
+        self.correction = self.spectra.conj() / diagonal / (1 + (self.spectra.abs().square() / diagonal).sum(0))
+        self.threshold, self.shrinkage = weight / (_SENSOR * edges), sparsity / (_SENSOR * light)
+
+        self.copies = measurements.new_zeros(len(self.shares), *measurements.shape[:2], *convolution.fft_size)
         if start is not None:
-            _corner(canvas, operator.field).copy_(start)
-        self.fitted, self.light = canvas, canvas.clone()
-        self.blurred = self._inverse(torch.fft.rfft2(canvas) * self.spectrum)
-        self.edges = [canvas.roll(-1, axis) - canvas for axis in (2, 3)]
+            mixed = reduce(lambda light, matrix: mix_channels(matrix, light), self.mixes, start)
+            _corner(self.copies, convolution.field).copy_(self.shares * mixed)
+        self.fitted, self.edges = self.copies[0].clone(), differences(self.copies[0], periodic=True)
+        self.blurred = self._inverse(_total(torch.fft.rfft2(self.copies) * self.spectra))
 
     @property
     def estimate(self) -> Tensor:
-        return _corner(self.fitted, self.operator.field).relu()
+        mixed = _corner(self.fitted, self.convolution.field)
+        return reduce(lambda light, matrix: mix_channels(matrix.inverse(), light), self.mixes[::-1], mixed).relu()
 
     def step(self) -> None:
-        sensor, field = self.operator.sensor, self.operator.field
-        pull = (self.measurements - _corner(self.blurred, sensor)).div_(1 + _SENSOR)
-        _corner(self.blurred, sensor).add_(pull, alpha=2)
+        sensor, field = self.convolution.sensor, self.convolution.field
+        move = torch.addcmul(self.data, self.slope, _corner(self.blurred, sensor), value=-1)
+        _corner(self.blurred, sensor).add_(move, alpha=2)
 
-        target = self.light.neg()
-        _corner(target, field).abs_()
-        _corner(self.light, field).clamp_(max=0)
+        lit = _corner(self.copies, field)
+        allowed = _total(lit * self.shares).sub_(self.shrinkage).relu_().div_(self.norm)
+        targets = self.copies.neg()
+        _corner(targets, field).addcmul_(self.shares, allowed, value=2)
+        lit.addcmul_(self.shares, allowed, value=-1)
         duals = [steps.clamp(-self.threshold, self.threshold) for steps in self.edges]
-        for axis, steps, dual in zip((2, 3), self.edges, duals, strict=True):
-            _add_difference(target, steps.sub_(dual, alpha=2), axis, 1, _EDGES / _LIGHT)
+        reflected = (steps.sub_(dual, alpha=2) for steps, dual in zip(self.edges, duals, strict=True))
+        targets[0].sub_(divergence(*reflected), alpha=_EDGES / _LIGHT)
 
-        spectrum = torch.fft.rfft2(self.blurred).mul_(self.gains[0]).addcmul_(torch.fft.rfft2(target), self.gains[1])
-        self.fitted = self._inverse(spectrum)
-        self.blurred = self._inverse(spectrum.mul_(self.spectrum))
+        spectra = torch.fft.rfft2(targets).mul_(self.scaling)
+        spectra.addcmul_(self.correction, torch.fft.rfft2(self.blurred).sub_(_total(spectra * self.spectra)))
+        fitted = self._inverse(spectra)
+        self.fitted, self.blurred = fitted[0], self._inverse(_total(spectra.mul_(self.spectra)))
 
-        _corner(self.blurred, sensor).sub_(pull)
-        self.light += self.fitted
-        self.edges = [_add_difference(dual, self.fitted, axis, -1, 1) for axis, dual in zip((2, 3), duals, strict=True)]
+        _corner(self.blurred, sensor).sub_(move)
+        self.copies += fitted
+        self.edges = [dual.add_(step) for dual, step in zip(duals, differences(self.fitted, True), strict=True)]
 
-    def _inverse(self, spectrum: Tensor) -> Tensor:
-        return torch.fft.irfft2(spectrum, self.operator.canvas)
+    def _inverse(self, spectra: Tensor) -> Tensor:
+        return torch.fft.irfft2(spectra, self.convolution.fft_size)
 
 
 def _corner(images: Tensor, size: Size) -> Tensor:
     return images[..., : size[0], : size[1]]
 
 
-def _add_difference(total: Tensor, images: Tensor, axis: int, shift: int, factor: float) -> Tensor:
-    """`total += factor (roll(images, shift) - images)`, with no copy. A shift of -1 gives D, and 1 its adjoint."""
-    length = images.shape[axis]
-    shift %= length
-    total.narrow(axis, shift, length - shift).add_(images.narrow(axis, 0, length - shift), alpha=factor)
-    total.narrow(axis, 0, shift).add_(images.narrow(axis, length - shift, shift), alpha=factor)
-    return total.sub_(images, alpha=factor)
+def _total(copies: Tensor) -> Tensor:
+    return copies[0] if len(copies) == 1 else copies.sum(0)

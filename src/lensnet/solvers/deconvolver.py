@@ -1,156 +1,213 @@
-"""Any of the solvers behind one module, from a photograph of a point source."""
+"""Any solver, on any camera, with any prior that it can take."""
 
+import copy
 import math
-from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from typing import Literal
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from lensnet.errors import ImageError
-from lensnet.optics.fourier import Size, size_of
-from lensnet.optics.point_source import clean_psf, psf_convolution
-from lensnet.optics.resampling import centre, match_channels, radial_offsets, resize, shrink
-from lensnet.optics.tone import expose, white_point
+from lensnet.errors import SettingsError, note
+from lensnet.optics.camera import Camera, mean_level
+from lensnet.optics.fourier import mix_channels
+from lensnet.optics.operators import Gain, Operator
+from lensnet.precomputed import Precomputed
 from lensnet.settings import require_range
-from lensnet.solvers import automatic, gradient
+from lensnet.solvers import gradient
 from lensnet.solvers.admm import Admm, detail_power
+from lensnet.solvers.conjugate import NEGATIVE_PENALTY, ConjugateGradients
 from lensnet.solvers.iteration import Solver, iterate
+from lensnet.solvers.noise import NoiseReader, psf_error
+from lensnet.solvers.preconditioner import Preconditioner
+from lensnet.solvers.prior import LEVEL, PRIORS, Prior
+from lensnet.solvers.reconstructor import Reconstructor
+from lensnet.solvers.total_variation import denoise, total_variation
 from lensnet.solvers.wiener import Wiener
 
-_MOST_PIXELS = 200_000
-_VARIATION = 0.2  # ADMM's weight, in the PSF's `detail_power`
-_EDGE_FALLOFF = 0.5  # every sensor sees oblique light more dimly; `auto` makes up this much in the corners
+_PENALTY = 0.2  # on total variation or the L1 norm, in the PSF's `detail_power`; chosen for ADMM on real cameras
+_HELD_UP = 0.2 * NEGATIVE_PENALTY  # its mean weight, where a fifth of the pixels are dark
+_LEAST_GAIN = 0.1  # of the greatest: where a camera sees less, the Wiener filter does not make it all up
 
-Centre = tuple[float, float]
-Run = Callable[[Tensor, Tensor | None], Iterator[tuple[float, Tensor]]]  # captures and a start, to progress and light
+Run = Callable[[Tensor, Tensor | None], Iterator[tuple[float, Tensor]]]  # as `Reconstructor.solve`
 
 
 @dataclass(frozen=True)
 class SolverSettings:
-    strength: float = 1.0  # of the regularisation; for the first-order solvers that is stopping early
+    method: str = "auto"
+    prior: str = ""  # by default the first that the method takes
+    strength: float = 1.0  # of the regularisation; with non-negativity alone that is stopping early
     iterations: int = 0  # the most; 0 for the method's own
     binning: int = 0  # 0 to choose
+    psf_frame: Literal["auto", "whole", "cropped"] = "auto"  # of a PSF that is smaller than the captures
 
     def __post_init__(self) -> None:
         require_range(self, 0, 1e4, "strength", "binning")
         require_range(self, 0, 100_000, "iterations")
+        if self.method not in SOLVERS:
+            raise SettingsError(f"There is no solver called {self.method!r}. Choose from: {', '.join(SOLVERS)}.")
+        if self.prior not in ("", *(priors := SOLVERS[self.method].priors)):
+            raise SettingsError(f"{self.method} cannot take the prior {self.prior!r}. Give {' or '.join(priors)}.")
+
+    @property
+    def prior_name(self) -> str:
+        return self.prior or SOLVERS[self.method].priors[0]
+
+
+class Deconvolver(Reconstructor):
+    def __init__(
+        self, camera: Camera, prior: Prior, settings: SolverSettings, preconditioner: Preconditioner | None = None
+    ) -> None:
+        """A fitted `preconditioner` speeds `auto` up. Without one, it takes a gain for each frequency."""
+        super().__init__()
+        prior.power.view(camera.framing.channels, *camera.field)  # raises unless it fits
+        self.camera, self.prior, self.settings, self.preconditioner = camera, prior, settings, preconditioner
+        self._run = Precomputed[Run]()
+
+    def solve(self, measurements: Tensor, start: Tensor | None = None) -> Iterator[tuple[float, Tensor]]:
+        run = self._run.get(self, lambda: SOLVERS[self.settings.method].prepare(self))
+        return ((done, self.prior.support * light) for done, light in run(measurements, start))
+
+    def psf(self) -> Tensor:
+        return self.camera.point_image()
+
+    def with_solver(
+        self, settings: SolverSettings, dark: Tensor | None = None, background: Tensor | None = None
+    ) -> Reconstructor:
+        if settings.binning:
+            note("This camera is solved at the resolution that it was fitted at, whatever --binning says.")
+        other = copy.deepcopy(self).cpu()
+        other.settings = settings
+        if (black := dark if background is None else background) is not None:
+            self.check(black[None], "The dark frame" if background is None else "The background")
+            other.camera.black = other.camera.binned(black[None])[0]
+        return other
+
+    def operator(self, optics: Operator | None = None) -> Operator:
+        """The camera's, or `optics`, for light that fades outside the prior's support."""
+        optics = optics or self.camera.operator()
+        return optics @ Gain(self.prior.support) if self.prior.support.numel() > 1 else optics
+
+    @torch.no_grad()
+    def settle_noise(self, measurements: Tensor) -> None:
+        """Take the usual noise of these for that of all, in place of reading each one's, and fit a preconditioner."""
+        camera, convolution = self.camera, self.camera.convolution()
+        _, error = psf_error(convolution, camera.sensor, camera.framing.channels)
+        camera.noise = error + NoiseReader(convolution)(measurements).median(0).values
+        self.preconditioner = Preconditioner(camera.framing.channels, camera.field)
+        responses = self.preconditioner.responses(self.grey_operator())
+        self.preconditioner.fit(self.operator(), camera.noise, self.prior.precision() + _HELD_UP, responses)
+
+    def grey_operator(self) -> Operator:
+        """The same for one channel, the mean of the camera's."""
+        camera = self.camera
+        parts = {name: getattr(camera, name) for name in ("psfs", "falloff", "flat")}
+        parts = {name: part.mean(-3, keepdim=True) for name, part in parts.items() if part.numel()}
+        colour = camera.colour.sum(1).mean().view(1, 1) if camera.colour.numel() else camera.colour
+        return self.operator(camera.but(colour=colour, **parts).operator())
 
 
 def _stepping(begin: Callable[[Tensor, Tensor | None], Solver], most: int, tolerance: float) -> Run:
-    def run(captures: Tensor, start: Tensor | None) -> Iterator[tuple[float, Tensor]]:
+    def run(measurements: Tensor, start: Tensor | None) -> Iterator[tuple[float, Tensor]]:
         steps = most if start is None else math.ceil(most / 3)
-        return ((count / steps, light) for count, light in iterate(begin(captures, start), steps, tolerance))
+        return ((count / steps, light) for count, light in iterate(begin(measurements, start), steps, tolerance))
 
     return run
 
 
-def _auto(psf: Tensor, middle: Centre, channels: int, settings: SolverSettings) -> Run:
-    expectations = automatic.Expectations(psf_convolution(psf, middle, automatic.MARGIN), channels)
-    strength = max(settings.strength, 1e-4)
-    return _stepping(lambda y, start: expectations.solver(y, start, strength), settings.iterations or 15, 1e-3)
+def _at_one_level(run: Run) -> Run:
+    """For a solver whose weights are set for measurements with a mean of `LEVEL`."""
+
+    def scaled(measurements: Tensor, start: Tensor | None) -> Iterator[tuple[float, Tensor]]:
+        scale = mean_level(measurements) / LEVEL
+        steps = run(measurements / scale, None if start is None else start / scale)
+        return ((done, light * scale) for done, light in steps)
+
+    return scaled
 
 
-def _wiener(psf: Tensor, middle: Centre, channels: int, settings: SolverSettings) -> Run:
-    wiener = Wiener(psf, max(settings.strength, 1e-6), middle)
-    return lambda captures, start: iter([(1.0, wiener(captures))])
+def _auto(parts: Deconvolver) -> Run:
+    camera, settings, convolution = parts.camera, parts.settings, parts.camera.convolution()
+    operator, weights = parts.operator(camera.operator(convolution)), parts.prior.weights.of(settings.prior_name)
+    strength, noise, precondition = max(settings.strength, 1e-4), camera.noise, parts.preconditioner
+    if not precondition:
+        read_noise, precision = NoiseReader(convolution), parts.prior.precision(weights) + _HELD_UP
+        transfer, error = psf_error(convolution, camera.field, camera.framing.channels)
+        noise = psf_error(convolution, camera.sensor, camera.framing.channels)[1]
+
+    def begin(measurements: Tensor, start: Tensor | None) -> Solver:
+        floor = 0.0 if precondition else read_noise(measurements)
+        return ConjugateGradients(
+            operator,
+            measurements,
+            start,
+            noise=strength * (floor + noise),
+            prior=parts.prior,
+            weights=weights,
+            precondition=precondition or (1 / (transfer / (strength * (floor + error)) + precision)).mul,
+        )
+
+    if not precondition:
+        return _stepping(begin, settings.iterations or 15, 1e-3)
+    run = _stepping(begin, settings.iterations or 14, 0)  # a fixed number of steps, from no start, can be exported
+    return lambda measurements, start: run(measurements, None)
 
 
-def _first_order(
-    kind: type[gradient.GradientDescent], usual: int
-) -> Callable[[Tensor, Centre, int, SolverSettings], Run]:
-    def prepare(psf: Tensor, middle: Centre, channels: int, settings: SolverSettings) -> Run:
-        operator = psf_convolution(psf, middle)
-        step = gradient.safe_step(operator, psf[None])
-        most = settings.iterations or math.ceil(usual / max(settings.strength, 0.03))
-        return _stepping(lambda y, start: kind(operator, y, start, step=step), most, 2e-5)
-
-    return prepare
-
-
-def _admm(psf: Tensor, middle: Centre, channels: int, settings: SolverSettings) -> Run:
-    operator = psf_convolution(psf, middle)
-    weight = _VARIATION * settings.strength * detail_power(operator)
-    return _stepping(lambda y, start: Admm(operator, y, start, weight=weight), settings.iterations or 100, 1e-4)
+def _wiener(parts: Deconvolver) -> Run:
+    """The central PSF's filter, between the inverses of the camera's gains."""
+    camera = parts.camera
+    wiener = Wiener(camera.point_image(), max(parts.settings.strength, 1e-6), camera.place(), camera.field)
+    flat, falloff = (
+        gains / (gains**2 + (_LEAST_GAIN * gains.max()) ** 2) if gains.numel() else 1
+        for gains in (camera.flat, camera.falloff)
+    )
+    unmix = partial(mix_channels, camera.colour.inverse()) if camera.colour.numel() else torch.as_tensor
+    return lambda measurements, start: iter([(1.0, unmix(falloff * wiener(flat * measurements)))])
 
 
+def _penalties(parts: Deconvolver) -> tuple[float, float]:
+    """The weights of total variation and of the L1 norm."""
+    terms, strength = PRIORS[parts.settings.prior_name], parts.settings.strength
+    weight = _PENALTY * strength * detail_power(parts.camera.convolution()) if terms else 0.0
+    return weight * ("tv" in terms), weight * ("sparsity" in terms)
+
+
+def _first_order(kind: type[gradient.GradientDescent], usual: int, parts: Deconvolver) -> Run:
+    operator, settings, (tv, sparsity) = parts.operator(), parts.settings, _penalties(parts)
+    step = gradient.safe_step(operator, parts.camera.psfs.new_empty(1, parts.framing.channels, *operator.sizes[1]))
+    begin, most = partial(kind, operator, step=step), settings.iterations or usual
+    if not (tv or sparsity):
+        return _stepping(begin, math.ceil(most / max(settings.strength, 0.03)), 2e-5)
+    begin = partial(
+        begin,
+        proximal=lambda point, length: denoise(point - length * sparsity, length * tv),
+        penalty=lambda light: tv * total_variation(light) + sparsity * light.sum((1, 2, 3), keepdim=True),
+    )
+    return _at_one_level(_stepping(begin, most, 2e-5))
+
+
+def _admm(parts: Deconvolver) -> Run:
+    tv, sparsity = _penalties(parts)
+    begin = partial(Admm, parts.operator(), weight=tv, sparsity=sparsity)
+    most = (parts.settings.iterations or 100) / (1 if tv or sparsity else max(parts.settings.strength, 0.03))
+    return _at_one_level(_stepping(begin, math.ceil(most), 1e-4))
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    prepare: Callable[[Deconvolver], Run]  # does all that does not depend on the capture
+    priors: tuple[str, ...]  # those that it can take; the first is its own
+
+
+_PROXIMAL = ("non-negative", "tv", "sparse")
 SOLVERS = {
-    "auto": _auto,
-    "wiener": _wiener,
-    "gd": _first_order(gradient.GradientDescent, 300),
-    "nesterov": _first_order(gradient.Nesterov, 200),
-    "fista": _first_order(gradient.Fista, 200),
-    "admm": _admm,
-    "apgd": _first_order(gradient.Apgd, 200),
+    "auto": Algorithm(_auto, tuple(PRIORS)),
+    "wiener": Algorithm(_wiener, ("natural",)),
+    "gd": Algorithm(partial(_first_order, gradient.GradientDescent, 300), _PROXIMAL),
+    "nesterov": Algorithm(partial(_first_order, gradient.Nesterov, 200), _PROXIMAL),
+    "fista": Algorithm(partial(_first_order, gradient.Fista, 200), _PROXIMAL),
+    "admm": Algorithm(_admm, ("tv", "non-negative", "sparse")),
+    "apgd": Algorithm(partial(_first_order, gradient.Apgd, 200), _PROXIMAL),
 }
-
-
-class Deconvolver(nn.Module):
-    """Captures of the PSF's frame at any resolution and level, to exposed pictures of the captures' size."""
-
-    point_source: Tensor
-    background: Tensor
-
-    def __init__(
-        self, method: str, point_source: Tensor, settings: SolverSettings, background: Tensor | None = None
-    ) -> None:
-        super().__init__()
-        self.method, self.settings = method, settings
-        self.register_buffer("point_source", point_source)
-        self.register_buffer("background", torch.zeros(0, 0, 0) if background is None else background)
-        self._prepared: dict[tuple[object, ...], Run] = {}
-
-    def __getstate__(self) -> dict[str, object]:
-        return self.__dict__ | {"_prepared": {}}
-
-    def forward(self, captures: Tensor) -> Tensor:
-        sizes = {self.working_size(one) for one in (captures.split(1) if self.method == "auto" else [captures])}
-        if len(sizes) > 1:
-            return torch.cat([self(capture) for capture in captures.split(1)])
-        size = sizes.pop()
-        ((_, light),) = deque(self.steps(captures, size), maxlen=1)
-        return self.picture(light, size, size_of(captures))[0]
-
-    def working_size(self, capture: Tensor) -> Size:
-        height, width = min(size_of(capture), size_of(self.point_source))
-        if binning := self.settings.binning:
-            if min(size_of(capture)) // binning < 8:
-                raise ImageError(f"--binning {binning} leaves under 8 pixels a side. Give a smaller one.")
-            return min((capture.shape[-2] // binning, capture.shape[-1] // binning), (height, width))
-        binning = math.ceil(math.sqrt(height * width / _MOST_PIXELS))
-        size = height // binning, width // binning
-        if self.method == "auto" and not automatic.holds_fine_detail(shrink(capture, size)):
-            return size[0] // 2, size[1] // 2
-        return size
-
-    def steps(self, captures: Tensor, size: Size, start: Tensor | None = None) -> Iterator[tuple[float, Tensor]]:
-        """The share of the work that is done and the light so far, which can be the `start` of a like capture."""
-        channels = captures.shape[1]
-        key = size_of(captures), size, channels, captures.device
-        if key not in self._prepared:
-            psf = clean_psf(shrink(self.point_source[None], size)[0], channels)
-            # The frame's centre is the middle pixel of the capture, which binning moves off the grid.
-            row, column = ((n // 2 + 0.5) * few / n - 0.5 for n, few in zip(size_of(captures), size, strict=True))
-            self._prepared[key] = SOLVERS[self.method](psf, (row, column), channels, self.settings)
-        captures = shrink(captures, size)
-        if self.background.numel():
-            captures = captures - match_channels(shrink(self.background[None], size), channels)
-        level = captures.abs().mean((1, 2, 3), keepdim=True).clamp(min=1e-20) / automatic.LEVEL
-        for done, light in self._prepared[key](
-            (captures / level).contiguous(), None if start is None else start / level
-        ):
-            yield done, light * level
-
-    def picture(self, light: Tensor, size: Size, full_size: Size, white: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The picture of light that was found at `size`, exposed for `white`, and its own white point."""
-        light = centre(light, size)
-        if self.method == "auto":
-            light = light * (1 + _EDGE_FALLOFF * radial_offsets(size, light.device).square().sum(0))
-        own_white = white_point(light)
-        # Enlarging is several times faster with the channels last, which is also how files want them.
-        exposed = expose(light, own_white if white is None else white).contiguous(memory_format=torch.channels_last)
-        return resize(exposed, full_size).clamp_(0, 1), own_white
-
-    def psf(self) -> Tensor:
-        return clean_psf(self.point_source)

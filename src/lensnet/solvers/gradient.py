@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from lensnet.solvers.calculus import dot
-from lensnet.solvers.iteration import LinearMap
+from lensnet.optics.fourier import dot
+from lensnet.optics.operators import Operator
 
 Proximal = Callable[[Tensor, float], Tensor]  # of a point and a step length; it may overwrite the point
 
@@ -16,7 +17,7 @@ def non_negative(point: Tensor, step: float) -> Tensor:
     return point.relu_()
 
 
-def safe_step(operator: LinearMap, measurements: Tensor) -> float:
+def safe_step(operator: Operator, measurements: Tensor) -> float:
     """Just under 1 / L, by power iteration. Light is positive, so the leading vector is close to a constant."""
     vector = operator.adjoint(torch.ones_like(measurements[:1]))
     for _ in range(4):
@@ -25,18 +26,19 @@ def safe_step(operator: LinearMap, measurements: Tensor) -> float:
 
 
 class GradientDescent:
-    """`x <- prox(x - step A'(A x - y))`."""
+    """`x <- prox(x - step A'(A x - y))`. `penalty` is the prior's value for each image, which `Apgd` needs."""
 
     def __init__(
         self,
-        operator: LinearMap,
+        operator: Operator,
         measurements: Tensor,
         start: Tensor | None = None,
         *,
         step: float | None = None,
         proximal: Proximal = non_negative,
+        penalty: Callable[[Tensor], Tensor | float] = lambda point: 0.0,
     ) -> None:
-        self.operator, self.measurements, self.proximal = operator, measurements, proximal
+        self.operator, self.measurements, self.proximal, self.penalty = operator, measurements, proximal, penalty
         self.step_length = step or safe_step(operator, measurements)
         self.estimate = torch.zeros_like(operator.adjoint(measurements)) if start is None else start
         self.previous, self.weight = self.estimate, 1.0
@@ -71,25 +73,13 @@ class Fista(GradientDescent):
 
 
 class Apgd(Fista):
-    """Li and Lin 2015, algorithm 2: FISTA whose trial point must lower the objective below a running reference.
+    """Li and Lin 2015, algorithm 2: FISTA whose trial point must lower the objective below a running reference."""
 
-    `penalty` is the prior's value for each image, where `proximal` is more than a constraint.
-    """
+    MEMORY, DECREASE = 0.8, 1e-5  # their eta and delta
 
-    MEMORY, DECREASE = 0.8, 1e-5
-
-    def __init__(
-        self,
-        operator: LinearMap,
-        measurements: Tensor,
-        start: Tensor | None = None,
-        *,
-        step: float | None = None,
-        proximal: Proximal = non_negative,
-        penalty: Callable[[Tensor], Tensor | float] = lambda point: 0.0,
-    ) -> None:
-        super().__init__(operator, measurements, start, step=step, proximal=proximal)
-        self.penalty, self.trial = penalty, self.estimate
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self.trial = self.estimate
         residual, self.reference = self._assess(self.estimate)
         self.residuals = residual, residual, residual  # of the estimate, the trial and the previous estimate
         self.total_weight = 1.0

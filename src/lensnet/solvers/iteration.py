@@ -6,14 +6,9 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from lensnet.solvers.calculus import dot
+from lensnet.optics.fourier import dot
 
 _CHECK_EVERY = 5
-
-
-class LinearMap(Protocol):
-    def __call__(self, light: Tensor) -> Tensor: ...
-    def adjoint(self, measurement: Tensor) -> Tensor: ...
 
 
 class Solver(Protocol):
@@ -33,7 +28,9 @@ def iterate(solver: Solver, most: int, tolerance: float = 1e-4) -> Iterator[tupl
     converged = torch.zeros(len(estimate), 1, 1, 1, dtype=torch.bool, device=estimate.device)
     for count in range(1, most + 1):
         solver.step()
-        if count % _CHECK_EVERY == 0 or count == most:
+        if not tolerance:  # nothing then depends on the values, so the steps can be exported
+            yield from [(count, solver.estimate)] * (count == most or count % _CHECK_EVERY == 0)
+        elif count % _CHECK_EVERY == 0 or count == most:
             latest = torch.where(converged, estimate, solver.estimate) if converged.any() else solver.estimate
             change, estimate = latest - estimate, latest
             converged = dot(change, change) <= (_CHECK_EVERY * tolerance) ** 2 * dot(estimate, estimate)

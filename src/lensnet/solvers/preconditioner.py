@@ -5,9 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
-from lensnet.optics.camera import Camera
 from lensnet.optics.fourier import Size, cosine_basis, from_cosine, power_spectrum
-from lensnet.optics.operators import Convolution
+from lensnet.optics.operators import Operator
 
 _COARSE_COEFFICIENTS = 576
 _PROBES = 12
@@ -37,26 +36,23 @@ class Preconditioner(nn.Module):
         step[..., :rows, :columns] = coarse.transpose(0, 1).unflatten(2, self.block)
         return step
 
-    def responses(self, camera: Camera) -> Tensor:
-        """The coarse cosine coefficients of the measurement that each coarse coefficient of grey light gives."""
-        convolution = Convolution.of(camera.psfs.mean(1, keepdim=True), camera.windows, camera.sensor)
-        rows, columns = (cosine_basis(n)[:few] for n, few in zip(camera.field, self.block, strict=True))
+    def responses(self, grey: Operator) -> Tensor:
+        """The coarse cosine coefficients of the measurement that each coarse coefficient gives, in one channel."""
+        rows, columns = (cosine_basis(n)[:few] for n, few in zip(grey.sizes[0], self.block, strict=True))
         left, right = (
             cosine_basis(sensor)[: math.ceil(2 * few * sensor / field)]
-            for sensor, field, few in zip(camera.sensor, camera.field, self.block, strict=True)
+            for field, sensor, few in zip(*grey.sizes, self.block, strict=True)
         )
-        waves = (camera.lit * camera.falloff.mean(0) * camera.colour.sum(1).mean()) * columns[:, None, None]
-        flat = camera.flat.mean(0)
-        return torch.cat([left @ (flat * convolution(waves * row[:, None]))[:, 0] @ right.T for row in rows])
+        return torch.cat([left @ grey(columns[:, None, None] * row[:, None])[:, 0] @ right.T for row in rows])
 
-    def fit(self, camera: Camera, prior: Tensor, responses: Tensor) -> None:
-        """`prior` is the inverse variance of each coefficient; `responses` do not depend on it, or on the noise."""
-        white = torch.randn(_PROBES, *camera.noise.shape)
-        information = power_spectrum(camera.lit * camera.operator().adjoint(from_cosine(white * camera.noise.rsqrt())))
-        self.fine = 1 / (2 * information + prior)  # the best-lit part of the field has about twice the mean
+    def fit(self, operator: Operator, noise: Tensor, precision: Tensor, responses: Tensor) -> None:
+        """`precision` is the prior's, for each coefficient; `responses` do not depend on it, or on the noise."""
+        white = torch.randn(_PROBES, *noise.shape)
+        information = power_spectrum(operator.adjoint(from_cosine(white * noise.rsqrt())))
+        self.fine = 1 / (2 * information + precision)  # the best-lit part of the field has about twice the mean
 
-        whitened = (responses * camera.noise[:, None, : responses.shape[1], : responses.shape[2]].rsqrt()).flatten(2)
-        hessian = (whitened @ whitened.mT).double()
+        whitened = (responses * noise[:, None, : responses.shape[1], : responses.shape[2]].rsqrt()).flatten(2).double()
+        hessian = whitened @ whitened.mT
         diagonal = hessian.diagonal(dim1=1, dim2=2)
-        diagonal += 1e-5 * diagonal + prior[:, : self.block[0], : self.block[1]].flatten(1)  # outweighs rounding
-        self.coarse = torch.linalg.inv(hessian).float().contiguous()
+        diagonal += 1e-5 * diagonal + precision[:, : self.block[0], : self.block[1]].flatten(1)  # outweighs rounding
+        self.coarse = torch.cholesky_inverse(torch.linalg.cholesky(hessian)).float().contiguous()

@@ -69,7 +69,7 @@ def real_updates(survey: Survey, network: Any, share: Share, first: int) -> Iter
             cache[pair] = made
         return made
 
-    examples = itertools.starmap(example, prefetch(read, order()))
+    examples = itertools.starmap(example, (map if survey.simulated else prefetch)(read, order()))
     while True:
         yield list(itertools.islice(examples, len(share.slots)))
 

@@ -1,15 +1,16 @@
 """From checked pairs to a trained model: the start, the examples, the loop and its checkpoints."""
 
-import copy
 import math
 import time
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from torch import Tensor
+import torch
 
 from lensnet.budget import Budget, Reporter, share_of_time
 from lensnet.calibration.fit import fit_camera
@@ -21,21 +22,27 @@ from lensnet.errors import import_extra
 from lensnet.evaluation.scoring import mean_psnr
 from lensnet.io.reading import Reader
 from lensnet.models.model import Model
-from lensnet.models.sources import open_psf
+from lensnet.models.sources import published_psf
 from lensnet.networks.lite import LensNetLite
+from lensnet.optics.resampling import binned_size, binning_for
 from lensnet.simulation.photos import Photos
-from lensnet.training.checkpoint import Checkpoint, require_same_run, write_checkpoint
+from lensnet.solvers.deconvolver import Deconvolver, SolverSettings
+from lensnet.solvers.psf_deconvolver import SMALLEST_HALVED
+from lensnet.solvers.reconstructor import Reconstructor
+from lensnet.training.checkpoint import Checkpoint, write_checkpoint
 from lensnet.training.examples import Example, Share, augmented, real_updates
 from lensnet.training.learner import Learner
 from lensnet.training.loop import Run
 from lensnet.training.loss import Loss
-from lensnet.training.mixing import mixed_updates
-from lensnet.training.recipes import Recipe, Start
-from lensnet.training.team import Team
+from lensnet.training.mixing import mixed_updates, simulated_pairs
+from lensnet.training.process_group import ProcessGroup
+from lensnet.training.recipes import Recipe
 
 _CALIBRATION_SHARE = 0.4  # the most that it may take of the time
 _CLOSING_SECONDS = 6.0  # for saving and drawing
 _HARMLESS_LOSS = 0.05  # dB, from bfloat16
+_SIGNED = 32  # pairs or photographs whose content stands for their set's
+_SIMULATED_PAIRS = {"minutes": 400, "steps": 1, "epochs": 1000}  # for each unit of the budget
 
 
 @dataclass
@@ -44,13 +51,13 @@ class Job:
     recipe: Recipe
     network_settings: Any
     loss: Loss
-    team: Team
+    group: ProcessGroup
     bfloat16: bool
     seed: int
     budget: dict[str, float]  # one of minutes, steps and epochs
     started: float  # on `time.monotonic`, less what an earlier part of the run took
     report: Reporter
-    given: Tensor | Model | None = None
+    given: Model | None = None
     photos: list[Path] = field(default_factory=list)
     reader: Reader = field(default_factory=Reader)
     checkpoint: Path | None = None
@@ -60,7 +67,7 @@ class Job:
     def deadline(self) -> float:
         return self.started + 60 * self.budget.get("minutes", math.inf)
 
-    def plan(self, pairs: Pairs) -> dict[str, Any]:
+    def plan(self, pairs: Pairs | None) -> dict[str, Any]:
         """All that a resumed run must share with its first part."""
         settings = asdict(self.loss.settings) | asdict(self.network_settings)
         del settings["checkpoint_seconds"], settings["epochs"]
@@ -68,70 +75,93 @@ class Job:
             "method": self.method,
             "budget": self.budget,
             "seed": self.seed,
-            "pairs": pairs.signature,
+            "pairs": pairs.signature(_SIGNED) if pairs else "simulated",
+            **({"numbering": pairs.names_signature} if pairs else {}),
+            "psf": self.given and self.given.signature(),
             "photos": len(self.photos),
-            "processes": self.team.size,
+            "photographs": zlib.crc32(
+                b"".join(path.read_bytes() for path in self.photos[:: len(self.photos) // _SIGNED + 1])
+            ),
+            "processes": self.group.size,
         } | settings
+
+    def simulate(self, limit: int | None) -> Survey:
+        """Pairs through the given camera, in place of real ones."""
+        ((unit, amount),), camera = self.budget.items(), cast(Deconvolver, self._given_inverse).camera
+        count = 12 + (limit or int(min(max(_SIMULATED_PAIRS[unit] * amount, 40), 20_000)))
+        photos = Photos(self.photos, camera.framing.scene_size) if self.photos else None
+        return Survey.of_simulated(simulated_pairs(camera, count, self.seed, photos), camera.framing)
 
     def run(self, survey: Survey, plan: dict[str, Any], resumed: Checkpoint | None) -> Model:
         """`survey.validation` is cut to as many pairs as there is time to score."""
-        team, settings = self.team, self.loss.settings
-        if resumed is None:
-            model = team.from_leader(lambda: self._begin(survey))
-        else:
-            require_same_run(resumed.model, plan, resumed.path)
-            model = resumed.model
-        model.provenance, model.reader, model.exposure = {"plan": plan}, self.reader, 1.0
-        model.to(str(team.device), "float32")
-        model.bfloat16 = self.bfloat16
+        group, settings = self.group, self.loss.settings
+        model = resumed.model if resumed else group.from_leader(lambda: self._begin(survey))
+        for known in (model.statistics, self.given and self.given.statistics):
+            survey.digests |= set(known.digests.tolist() if known else ())
+        model.statistics = self.given.statistics if self.given and survey.simulated else survey.statistics()
+        model.provenance, model.reader = {"plan": plan}, self.reader
+        model.to(str(group.device), "bfloat16" if self.bfloat16 else "float32")
         if not any(weight.requires_grad for weight in model.module.parameters()):
             return model
         count = resumed.validation_pairs if resumed else self._affordable(model, survey.validation)
         validation = survey.validation = survey.validation.spread(count)
         with seeded(self.seed):
-            learner = Learner(model.module, model.framing.channels, self.loss, team, self.bfloat16)
+            learner = Learner(model.module, model.framing.channels, self.loss, group, self.bfloat16)
         run = Run(learner, lambda: mean_psnr(model, validation))
         if resumed is not None:
             resumed.restore(run)
 
         own = settings.batch_size * settings.accumulation
-        share = Share(self.seed, range(team.rank * own, (team.rank + 1) * own), team.size * own, settings.batch_size)
+        share = Share(self.seed, range(group.rank * own, (group.rank + 1) * own), group.size * own, settings.batch_size)
         steps = self.budget.get("steps", self.budget.get("epochs", math.inf) * len(survey.training) / share.total)
         budget = Budget(math.ceil(steps) if steps < math.inf else steps, self.deadline - _CLOSING_SECONDS)
 
         def keep(run: Run) -> None:
             if self.checkpoint is not None:
+                _remember(model, survey.digests)
                 write_checkpoint(self.checkpoint, model, run, time.monotonic() - self.started, count)
 
         with ExitStack() as stack:
             log = {}
-            if self.tensorboard is not None and team.leads:
+            if self.tensorboard is not None and group.leads:
                 writer = import_extra("torch.utils.tensorboard", "tensorboard", "--tensorboard").SummaryWriter
                 log["log"] = stack.enter_context(writer(self.tensorboard, purge_step=run.history.steps + 1)).add_scalar
             run.fit(self._updates(survey, model, share, run.history.steps), budget, self.report, keep, **log)
+        _remember(model, group.union(survey.digests))
         self._record(model, run, survey)
         return model
 
     def _begin(self, survey: Survey) -> Model:
         with seeded(self.seed):
-            network: Any = self.recipe.build(survey, self._start(survey), self.network_settings)
-        return Model(self.method, network, network.framing)
+            return Model(self.method, self.recipe.build(survey, self._start(survey), self.network_settings))
 
-    def _start(self, survey: Survey) -> Start:
-        given, needs, published = self.given, self.recipe.needs, survey.training.psf
+    @cached_property
+    def _given_inverse(self) -> Deconvolver | None:
+        """A PSF's camera is made at half of the usual resolution, if that is large, as calibration mostly does."""
+        if self.given is None:
+            return None
+        size = self.given.framing.capture_size
+        size = binned_size(size, binning_for(size, self.loss.settings.most_pixels))
+        size = binned_size(size, 1 + (math.prod(size) >= 4 * SMALLEST_HALVED))
+        return self.given.module.deconvolver(SolverSettings(), size, 3)
+
+    def _start(self, survey: Survey) -> Reconstructor | None:
+        """What has the camera, or the PSF, that the network starts from."""
+        needs, inverse = self.recipe.needs, self._given_inverse
+        if survey.simulated:
+            return inverse
         if needs == "nothing":
             return None
-        if isinstance(given, Model):
-            require_same_camera(given.calibration.camera, survey)  # type: ignore[union-attr]
-            return copy.deepcopy(given.calibration).cpu()  # type: ignore[union-attr]
+        if inverse and not inverse.camera.layout.nominal:
+            require_same_camera(inverse.camera, survey)
+            return inverse
+        given = self.given or (published_psf(survey.training) if needs == "measured psf" else None)
         if needs == "camera":
-            if given is not None:
+            if given:
                 survey.findings.append("The PSF picture was not used: this method fits a whole camera to the pairs.")
-        elif given is not None or self.loss.settings.start == "random":
-            return given
-        elif needs == "measured psf" and published is not None:
-            return open_psf(published.read(), Reader("none"))  # type: ignore[return-value]
-        return fit_camera(survey.sample, share_of_time(self.deadline, _CALIBRATION_SHARE), self.report)
+        elif given or self.loss.settings.start == "random" or survey.matcher is None:
+            return given.module if given else None
+        return fit_camera(survey, share_of_time(self.deadline, _CALIBRATION_SHARE), self.report)
 
     def _affordable(self, model: Model, pairs: Pairs) -> int:
         """As many pairs as `model` can score in a fiftieth of the time left."""
@@ -142,7 +172,7 @@ class Job:
 
     def _updates(self, survey: Survey, model: Model, share: Share, first: int) -> Iterator[list[Example]]:
         network = model.module
-        if isinstance(network, LensNetLite):
+        if isinstance(network, LensNetLite) and not survey.simulated:
             photos = Photos(self.photos, network.camera.field) if self.photos else None
             updates = mixed_updates(survey, network, share, first, photos)
         else:
@@ -153,10 +183,15 @@ class Job:
         history = run.history
         if history.steps == 0:
             survey.findings.append("No time was left to train, so the network is as it started. Give more --minutes.")
-        if self.bfloat16 and self.team.leads:
+        if self.bfloat16 and self.group.leads:
             model.bfloat16 = False
             model.bfloat16 = history.best_psnr > run.validate() - _HARMLESS_LOSS
         model.provenance |= {
             "precision": "bfloat16" if model.bfloat16 else "float32",
             "training": {"steps": history.steps, "interrupted": history.interrupted, "curve": history.curve},
         }
+
+
+def _remember(model: Model, digests: set[int]) -> None:
+    if model.statistics:
+        model.statistics = replace(model.statistics, digests=torch.tensor(sorted(digests), dtype=torch.long))

@@ -56,7 +56,7 @@ class Run:
         log: Callable[[str, float, int], None] = _ignore,
     ) -> None:
         """Leaves the best weights in the network. `keep` is called now and then, and at Ctrl-C, which ends training."""
-        learner, history, team = self.learner, self.history, self.learner.team
+        learner, history, group = self.learner, self.history, self.learner.group
         start, first_done, earlier_seconds = time.monotonic(), history.done, history.seconds
         if not history.curve:
             self._check(log)
@@ -68,11 +68,11 @@ class Run:
         keep_at = start + learner.settings.checkpoint_seconds
         with _deferred_interrupt() as interrupt:
             while True:
-                done, interrupts = team.total(next(schedule, -1) if team.leads else 0, interrupt.is_set())
+                done, interrupts = group.total(next(schedule, -1) if group.leads else 0, interrupt.is_set())
                 history.seconds = earlier_seconds + time.monotonic() - start
                 if done < 0:
                     break
-                if team.leads and (interrupts or time.monotonic() >= keep_at):
+                if group.leads and (interrupts or time.monotonic() >= keep_at):
                     now = time.monotonic()
                     keep(self)
                     keep_at = now + learner.settings.checkpoint_seconds * max(1, time.monotonic() - now)
@@ -110,7 +110,7 @@ class Run:
 
     def _check(self, log: Callable[[str, float, int], None]) -> None:
         history, network = self.history, self.learner.network.eval()
-        psnr = self.validate() if self.learner.team.leads else math.nan
+        psnr = self.validate() if self.learner.group.leads else math.nan
         if psnr > history.best_psnr:
             self.best = copy.deepcopy(network.state_dict())
         if math.isfinite(psnr):

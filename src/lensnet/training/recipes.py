@@ -2,36 +2,39 @@
 
 import importlib
 import sys
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
+import torch
 from torch import Tensor, nn
 
 from lensnet.calibration.survey import Survey
-from lensnet.errors import ImageError, SettingsError
+from lensnet.errors import LensnetWarning, SettingsError
 from lensnet.evaluation.scoring import mean_psnr
-from lensnet.models.methods import NETWORKS, Network, look_up
+from lensnet.models.methods import NETWORKS, Network
 from lensnet.models.model import Model
-from lensnet.models.sources import framed_psf
+from lensnet.networks.flatnet import FlatNet
+from lensnet.networks.framed import Framed, common_frame
 from lensnet.networks.lite import LensNetLite, LiteSettings
-from lensnet.optics.fourier import Size, size_of
-from lensnet.optics.framed import Framed, common_frame
-from lensnet.optics.point_source import clean_psf
-from lensnet.optics.resampling import centre, is_same_frame, match_channels, shrink
+from lensnet.optics.camera import Camera, CameraLayout
+from lensnet.optics.fourier import Size
+from lensnet.optics.framing import crop, scale_box
+from lensnet.optics.resampling import centre, match_channels, to_tensor
 from lensnet.settings import build_settings, keys_of
-from lensnet.solvers.calibrated import CalibratedInverse
+from lensnet.solvers.deconvolver import Deconvolver, SolverSettings
+from lensnet.solvers.reconstructor import Reconstructor
 from lensnet.training.settings import TrainingSettings
 
-Start = CalibratedInverse | Tensor | None  # a camera, a measured PSF, or nothing
-
+_LEVEL = 0.5  # the mean of the captures that a network is given
 DEFAULT_METHOD = "lensnet-lite"
 
 
 @dataclass(frozen=True)
 class Recipe:
-    build: Callable[[Survey, Any, Any], nn.Module]  # from pairs, a start and the network's settings
+    build: Callable[[Survey, Any, Any], Reconstructor]  # from pairs, a start and the network's settings
     network: Any  # its default settings
     needs: Literal["camera", "measured psf", "learned psf", "nothing"]
     training: Mapping[str, Any] = field(default_factory=dict)
@@ -39,6 +42,9 @@ class Recipe:
     @property
     def keys(self) -> set[str]:
         return keys_of(self.network) | keys_of(TrainingSettings)
+
+    def needs_convolution(self, training: TrainingSettings, network: Any) -> bool:
+        return not (self.needs == "nothing" or training.start == "random" or getattr(network, "separable", False))
 
     def configure(self, method: str, config: Mapping[str, Any], source: str) -> tuple[TrainingSettings, Any]:
         """The settings of training and those of the network. The method's own table overrides the keys for all."""
@@ -59,15 +65,18 @@ class Recipe:
         return training, build_settings(type(self.network), asdict(self.network) | own, source)
 
 
-def _build_lite(survey: Survey, inverse: CalibratedInverse, settings: LiteSettings) -> nn.Module:
-    """Unless told, the solver does the least that leaves the untrained network near the calibrated inverse."""
+def _build_lite(survey: Survey, inverse: Deconvolver, settings: LiteSettings) -> Reconstructor:
+    """Unless told, the solver does the least that leaves the untrained network near the solver's own result."""
+    if inverse.preconditioner is None:
+        inverse.settle_noise(inverse.camera.preprocess(survey.sample.captures)[0])
+    network = LensNetLite(inverse, settings)
     if settings.solver_iterations:
-        return LensNetLite(inverse, settings)
+        return network
 
-    def score(module: nn.Module) -> float:
-        return mean_psnr(Model("", module, inverse.camera.framing, exposure=1), survey.validation.spread(3))
+    def score(module: Reconstructor) -> float:
+        return mean_psnr(Model("", module), survey.validation.spread(3))
 
-    network, goal = LensNetLite(inverse, settings), score(inverse) - 2
+    goal = score(inverse) - 2
     for iterations in (1, 3, 6, 12):
         network.settings = replace(settings, solver_iterations=iterations)
         if score(network) > goal:
@@ -75,22 +84,30 @@ def _build_lite(survey: Survey, inverse: CalibratedInverse, settings: LiteSettin
     return network
 
 
-def _framed(make: Callable[[Size, int, Any, Any], nn.Module]) -> Callable[[Survey, Start, Any], nn.Module]:
-    def build(survey: Survey, start: Start, settings: Any) -> nn.Module:
-        framing = start.camera.framing if isinstance(start, CalibratedInverse) else survey.sample.framing
-        psf = framed_psf(start) if isinstance(start, CalibratedInverse) else start
-        if isinstance(start, Tensor):
-            if not is_same_frame(size_of(start), framing.capture_size):
-                raise ImageError(
-                    "The PSF is {}x{}, but the captures are {}x{}. ".format(*size_of(start), *framing.capture_size)
-                    + "Give the same frame of the sensor."
-                )
-            psf = clean_psf(shrink(start[None], framing.capture_size)[0], framing.channels)
-            psf = centre(framing.orient(match_channels(psf, framing.channels)[None]), common_frame(framing))[0]
-        method = make(common_frame(framing), framing.channels, settings, psf)
-        return Framed(method, framing, gain=0.5 / float(survey.sample.captures.mean()))
+def _framed(make: Callable[..., nn.Module]) -> Callable[[Survey, Reconstructor | None, Any], Reconstructor]:
+    """`make` takes the frame's size, channels, the network's settings and a PSF."""
+
+    def build(survey: Survey, start: Reconstructor | None, settings: Any) -> Reconstructor:
+        sample, framing = survey.sample, survey.sample.framing
+        size, means = common_frame(framing), sample.captures.mean((1, 2, 3))
+        psf = None if start is None else centre(_oriented_psf(start, survey), size)
+        method, exposure = make(size, framing.channels, settings, psf), means.mean() / _LEVEL
+        if psf is None and isinstance(method, FlatNet):
+            method.start_from_pairs(centre(sample.captures, size) / exposure, centre(sample.scenes, size))
+        layout = CameraLayout((0, 0, *framing.grid), level=_LEVEL * bool(start and survey.simulated and start.exposes))
+        screen = crop(sample.scenes, scale_box(framing.region, framing.scene_size, framing.grid))
+        white = 1.15 * torch.maximum(means.max(), means.mean() / screen.mean().clamp(min=0.05)) / exposure
+        return Framed(method, Camera(framing, layout, exposure=exposure), float(white))
 
     return build
+
+
+def _oriented_psf(start: Reconstructor, survey: Survey) -> Tensor:
+    framing, capture = survey.sample.framing, to_tensor(survey.validation.items[0].capture.read())[None]
+    with warnings.catch_warnings(action="ignore", category=LensnetWarning):  # they would speak of --binning
+        plain = start.with_solver(SolverSettings("wiener", binning=framing.binning)).suited_to(capture)
+    psf = match_channels(cast(Tensor, plain.psf())[None], plain.framing.channels)
+    return framing.orient(plain.framing.unarrange(psf))[0]
 
 
 def _recipe(name: str, needs: Any, **training: Any) -> Recipe:
@@ -98,7 +115,7 @@ def _recipe(name: str, needs: Any, **training: Any) -> Recipe:
 
     def make(size: Size, channels: int, settings: Any, psf: Tensor | None) -> nn.Module:
         method = network.build(size, channels, settings)
-        if psf is not None:
+        if psf is not None and needs != "nothing":
             method.start_from(psf)  # type: ignore[operator]
         return method
 
@@ -130,7 +147,9 @@ class _NoSettings:
 def find_recipe(method: str) -> Recipe:
     """Of a name in the table, or of `module:function`, whose function makes a network from a C x H x W PSF."""
     if ":" not in method:
-        return look_up(RECIPES, method, "to train")
+        if method not in RECIPES:
+            raise SettingsError(f"There is no method called {method!r} to train. Choose from: {', '.join(RECIPES)}.")
+        return RECIPES[method]
     module, _, function = method.partition(":")
     sys.path.insert(0, here := str(Path.cwd()))
     try:

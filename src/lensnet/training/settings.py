@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from lensnet.calibration.survey import MOST_PIXELS
 from lensnet.errors import SettingsError
 from lensnet.io.files import PathLike
+from lensnet.optics.resampling import MOST_PIXELS
 from lensnet.settings import read_toml, require_range
 
 Config = PathLike | Mapping[str, Any] | None

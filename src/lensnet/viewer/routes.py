@@ -24,8 +24,6 @@ from lensnet.io.files import replacing
 from lensnet.io.pixels import Image
 from lensnet.io.reading import Reader
 from lensnet.io.writing import encode_image
-from lensnet.models.psf_model import PsfModel
-from lensnet.optics.resampling import to_array
 from lensnet.viewer.previews import at_full_range, data_url, inspect_psf
 from lensnet.viewer.workbench import Controls, Given, Workbench
 
@@ -127,8 +125,7 @@ def make_app(bench: Workbench, port: int) -> FastAPI:
     @app.get("/api/psf")
     def psf() -> dict[str, Any]:
         with working([]):
-            camera = bench.require_camera()
-            return inspect_psf(to_array(camera.module.point_source) if isinstance(camera, PsfModel) else camera.psf())
+            return inspect_psf(bench.require_camera().psf())
 
     def pictures(controls: Controls) -> Iterator[tuple[float, Callable[[], Image]]]:
         file = bench.capture(controls.capture)

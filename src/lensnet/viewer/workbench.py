@@ -10,14 +10,11 @@ from lensnet.api.open_model import open_model
 from lensnet.errors import ImageError, SettingsError
 from lensnet.io.pixels import Image
 from lensnet.io.reading import Reader, is_image, list_images, read_image, split_key
-from lensnet.io.writing import write_image
 from lensnet.models.model import Model
-from lensnet.models.presentation import Presentation
-from lensnet.models.psf_model import PsfModel
+from lensnet.networks.framed import Framed
+from lensnet.optics.display import Display
 from lensnet.optics.resampling import to_array, to_tensor
-from lensnet.simulation.captures import Sensor
-from lensnet.simulation.pairs import ideal_camera, write_pairs
-from lensnet.simulation.sample_camera import sample_photographs, sample_psf
+from lensnet.simulation.sample_camera import write_sample_camera
 from lensnet.solvers.deconvolver import SOLVERS
 
 OWN_METHOD = "model"
@@ -55,7 +52,8 @@ class Workbench:
         self._numbers: dict[Path, int] = {}
 
     def set_camera(self, file: Given) -> None:
-        self.camera = open_model(**{self._kind(file): file.path}, reader=self.reader, **self.placement)
+        options: Any = {self._kind(file): file.path, "reader": self.reader} | self.placement
+        self.camera = open_model(**options)
         self.camera_file = file
 
     def add_capture(self, file: Given) -> int:
@@ -85,10 +83,9 @@ class Workbench:
         self.scenes[capture] = file
 
     def add_sample_camera(self) -> None:
-        folder, psf = self.scratch / "sample", sample_psf()
-        write_pairs(folder, sample_photographs().items(), ideal_camera(psf, Sensor()))
-        write_image(folder / "psf.png", to_array(psf / psf.max()), deep=True)
-        self.set_camera(Given(folder / "psf.png", "demo/psf.png"))
+        write_sample_camera(self.scratch / "sample")
+        self.set_camera(Given(self.scratch / "sample/psf.png", "demo/psf.png"))
+        folder = self.scratch / "sample/test"
         for path in list_images(folder / "lensless"):
             number = self.add_capture(Given(path, f"demo/test/lensless/{path.name}"))
             self.scenes[number] = Given(folder / "lensed" / path.name, path.name)
@@ -122,19 +119,19 @@ class Workbench:
         usual = asdict(Controls())
         del chosen["capture"]
         if controls.method == OWN_METHOD:
-            usual = chosen | asdict(camera.presentation)
+            usual = chosen | asdict(camera.display)
         return {name: value for name, value in chosen.items() if value != usual[name]}
 
     def model(self, controls: Controls) -> Model:
         camera = self.require_camera()
-        source = {"model": camera} if controls.method == OWN_METHOD else {"psf": camera, **self.placement}
-        return open_model(**source, **self.options(controls), reader=self.reader)
+        source: Any = {"model": camera} if controls.method == OWN_METHOD else {"psf": camera, **self.placement}
+        return open_model(**source | self.options(controls) | {"reader": self.reader})
 
     def presented(self, scene: Image, controls: Controls) -> Image:
         """A true scene, cropped as the picture is. Flips and turns are there to bring the picture to the scene."""
         camera = self.require_camera()
-        box = camera.field_of_view((scene.shape[0], scene.shape[1]))
-        return to_array(Presentation(controls.crop, gamma=controls.gamma).apply(to_tensor(scene), box))
+        box = camera.module.field_of_view((scene.shape[0], scene.shape[1]))
+        return to_array(Display(controls.crop, gamma=controls.gamma).apply(to_tensor(scene), box))
 
     def command(self, controls: Controls) -> str:
         """The one that gives the same picture."""
@@ -160,13 +157,13 @@ class Workbench:
 
     def _describe(self, camera: Model, file: Given) -> dict[str, Any]:
         methods = {} if self._kind(file) == "psf" else {OWN_METHOD: f"this model ({camera.method})"}
-        if isinstance(camera, PsfModel) or camera.calibration is not None:
-            methods |= {name: name for name in SOLVERS if name != "auto" or isinstance(camera, PsfModel)}
+        if not isinstance(camera.module, Framed):
+            methods |= {name: name for name in SOLVERS}
         return {
             "name": Path(file.name).name,
             "version": zlib.crc32(bytes(file.path)),
             "methods": methods,
-            "presentation": asdict(camera.presentation),
+            "presentation": asdict(camera.display),
             "notes": self.camera_notes,
         }
 

@@ -1,0 +1,206 @@
+"""Every option, declared once for the command line, the Python functions and the viewer. Nothing here imports PyTorch.
+
+An option that is left out, or is None, takes its default. A type that a command line cannot give is a path there.
+"""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, ParamSpec, TypedDict, TypeVar, get_args, get_origin
+
+if TYPE_CHECKING:
+    from lensnet.data.layouts import PairsSource
+    from lensnet.io.files import PathLike
+    from lensnet.io.reading import Reader, Source
+    from lensnet.models.model import Model
+    from lensnet.training.settings import Config
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+class Reading(TypedDict, total=False):
+    reader: "Reader"  # in Python, the next five as one
+    bayer: Annotated[str, "RGGB|BGGR|GRBG|GBRG|none", "The captures are raw mosaics of this pattern."]
+    black_level: Annotated[float, "COUNTS", "With --bayer: the value of black."]
+    white_level: Annotated[float, "COUNTS", "With --bayer: the value of white."]
+    key: Annotated[str, "NAME", "The array or frame to read, in files that hold several."]
+    axes: Annotated[str, "YXC|CYX|TYX|...", "The axes of arrays whose shape leaves them open."]
+
+
+class Placing(TypedDict, total=False):
+    device: Annotated[str, "NAME", "auto (default), cpu, cuda, cuda:1, mps, ..."]
+    precision: Annotated[str, "auto|float32|bfloat16", "auto uses bfloat16 where it is faster and does no harm."]
+
+
+class Replacing(TypedDict, total=False):
+    overwrite: Annotated[bool, "", "Replace files that are in the way."]
+
+
+class WithPsf(Reading, total=False):
+    psf: Annotated["Source | Model", "FILE", "A picture of a point source, or a calibrated camera."]
+
+
+class WithCamera(WithPsf, total=False):
+    model: Annotated["PathLike | Model", "FILE", "A file from calibrate, train, import or --save-model."]
+
+
+class WithPairs(TypedDict, total=False):
+    limit: Annotated[int, "N", "Take only the first N pairs."]
+
+
+class WithLpips(WithPairs, total=False):
+    lpips: Annotated[str, "alex|vgg", "LPIPS on this backbone: a further score, and a term of the training loss."]
+
+
+class Seeded(TypedDict, total=False):
+    seed: Annotated[int, "N", "Seeds all that is random; 0 by default."]
+
+
+class Timed(Placing, total=False):
+    minutes: Annotated[float, "M", "Time for one training, all included; 10 by default, and 1.5 in the demo."]
+
+
+class Budgeted(Timed, Seeded, WithLpips, WithPsf, Replacing, total=False):
+    steps: Annotated[int, "N", "Updates to make, in place of --minutes."]
+    epochs: Annotated[int, "N", "Passes over the pairs, in place of --minutes."]
+    config: Annotated["Config", "FILE.toml|paper", "Settings of the network and of training."]
+
+
+class Solving(WithCamera, Placing, total=False):
+    method: Annotated[str, "NAME", "With --psf: auto (default), wiener, gd, nesterov, fista, admm or apgd."]
+    prior: Annotated[str, "NAME", "With --psf: natural, tv, sparse or non-negative; the method's own by default."]
+    strength: Annotated[float, "X", "With --psf: above 1 is smoother, below 1 sharper and noisier."]
+    iterations: Annotated[int, "N", "With --psf: the most that the solver may take, at a strength of 1."]
+    binning: Annotated[int, "N", "With --psf: solve on N x N pixels as one; 1 for full resolution."]
+    psf_frame: Annotated[str, "whole|cropped", "Of a PSF that is smaller than the captures; found by default."]
+    dark: Annotated["Source", "FILE", "With --psf: a frame taken in the dark."]
+    background: Annotated["Source", "FILE", "With --psf: a capture of the scene without its subject."]
+    exposure: Annotated[float, "X", "Divide captures by this, and change their level in no other way."]
+    linear: Annotated[bool, "no-", "Give light in proportion to the capture: no exposure, tone curve or upper clip."]
+    flip: Annotated[str, "horizontal|vertical", "Flip the picture."]
+    turn: Annotated[int, "90|180|270", "Turn the picture anticlockwise."]
+    gamma: Annotated[float, "X", "Above 1 lightens the shadows."]
+
+
+class ModelOptions(Solving, total=False):
+    crop: Annotated[bool, "no-", "Keep only the field of view."]
+
+
+class ReconstructOptions(ModelOptions, Replacing, total=False):
+    format: Annotated[str, "png|tiff|npy", "8-bit (default), 16-bit or float32. Linear light is float32 TIFF."]
+    rate: Annotated[float, "FPS", "Of a video; the input's, or 25."]
+    save_model: Annotated["PathLike", "FILE", "Keep these settings as a model file."]
+
+
+class CalibrateOptions(WithPairs, Reading, Replacing, total=False):
+    save_psf: Annotated["PathLike", "FILE", "Also save the central PSF as an image."]
+
+
+class TrainOptions(Budgeted, total=False):
+    method: Annotated[
+        str,
+        "NAME",
+        "lensnet-lite (default), lensnet, lensnet-three-down, lensnet-no-recb, lensnet-fixed-psf, tiknet, flatnet, "
+        "lenslessgan, udn or mwdn.",
+    ]
+    photos: Annotated["PathLike", "DIR", "Photographs to simulate pairs from."]
+    resume: Annotated[bool, "", "Go on from the checkpoint beside the output."]
+    tensorboard: Annotated["PathLike", "DIR", "Write TensorBoard logs here."]
+
+
+class EvaluateOptions(Solving, WithLpips, Replacing, total=False):
+    predictions: Annotated["PathLike", "DIR", "Finished pictures, named as the pairs."]
+    split: Annotated[str, "NAME", "test (default), validation, train or all."]
+    region: Annotated[tuple[int, int, int, int], "TOP LEFT HEIGHT WIDTH", "The published one, or found, by default."]
+    fit_gain: Annotated[bool, "", "Scale each picture to fit its scene first."]
+    json: Annotated["PathLike", "FILE", "Also write the scores as JSON."]
+
+
+class SimulateOptions(WithCamera, Seeded, total=False):
+    mask: Annotated[str, "KIND", "diffuser, phlatcam, random or fresnel."]
+    count: Annotated[int, "N", "All the photographs, or 100, by default."]
+    size: Annotated[tuple[int, int], "HEIGHT WIDTH", "The PSF's, or 192 256."]
+    noise: Annotated[float, "X", "Shot noise at full scale; 0.002 by default."]
+    read_noise: Annotated[float, "X", "Of full scale; 0.0002 by default."]
+    bits: Annotated[int, "N", "Of the sensor; 12 by default."]
+    grey: Annotated[bool, "", "A camera with no colour."]
+
+
+class BenchmarkOptions(Budgeted, total=False):
+    test: Annotated["PairsSource", "PAIRS", "The data set's test split by default."]
+    methods: Annotated[
+        str | Sequence[str],
+        "A,B",
+        "Names, table1, table2, module:function, model files, or folders of pictures; table1,lensnet-lite by default.",
+    ]
+    test_limit: Annotated[int, "N", "Score only the first N test pairs."]
+
+
+class ImportOptions(Replacing, total=False):
+    bgr: Annotated[bool, "", "It was trained on BGR data, as both of the paper's sets are."]
+    upside_down: Annotated[bool, "", "It was trained upside down, as DiffuserCam is."]
+
+
+class ExportOptions(Replacing, total=False):
+    channels: Annotated[int, "N", "Of the captures; the PSF's by default."]
+
+
+class ViewOptions(WithCamera, Placing, total=False):
+    port: Annotated[int, "N", "8730, or any free one, by default."]
+    browser: Annotated[bool, "no-", "Open the page, as by default."]
+
+
+class Flag(NamedTuple):
+    """An option as text gives it."""
+
+    name: str
+    kind: Any
+    metavar: str  # of a switch, "no-" if it can also be turned off
+    help: str
+
+
+def flags(options: Any) -> Iterator[Flag]:
+    for name, annotation in options.__annotations__.items():
+        if get_origin(annotation) is Annotated:
+            kind, metavar, text = get_args(annotation)
+            plain = isinstance(kind, type) or get_origin(kind) is tuple
+            yield Flag(name, kind if plain else str if str in get_args(kind) else Path, metavar, text)
+
+
+def spelt_out(function: Callable[..., Any], keywords: Mapping[str, Any]) -> inspect.Signature:
+    """The signature of `function`, with these annotated keywords in place of its `**options`."""
+    *named, _ = inspect.signature(function).parameters.values()
+    more = (
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+        for name, kind in keywords.items()
+    )
+    return inspect.Signature([*named, *more], return_annotation=function.__annotations__["return"])
+
+
+def declared_by(function: Callable[..., Any]) -> Any:
+    """The `Options` of its `**options: Unpack[Options]`."""
+    return get_args(function.__annotations__["options"])[0]
+
+
+def takes_options(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Shows a function's options in its signature, refuses any other, and drops those that are None."""
+    declared = declared_by(function).__annotations__
+    signature = spelt_out(function, declared)
+
+    @wraps(function)
+    def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        if unknown := keywords.keys() - signature.parameters.keys():
+            raise TypeError(f"{function.__name__}() has no option {min(unknown)!r}. It has: {', '.join(declared)}.")
+        for name in [name for name in declared if name in keywords and keywords[name] is None]:
+            del keywords[name]
+        return function(*arguments, **keywords)
+
+    call.__signature__ = signature  # type: ignore[attr-defined]
+    return call
+
+
+def among(options: Mapping[str, Any], kind: Any) -> Any:
+    """Those of the options that a class of options, or a dataclass, declares."""
+    return {name: value for name, value in options.items() if name in kind.__annotations__}

@@ -1,0 +1,67 @@
+"""The MAP estimate under coloured Gaussian noise, by preconditioned nonlinear conjugate gradients."""
+
+from collections.abc import Callable
+
+from torch import Tensor
+
+from lensnet.optics.fourier import dot, from_cosine, to_cosine
+from lensnet.optics.operators import Operator
+from lensnet.solvers.prior import Prior, PriorWeights
+from lensnet.solvers.total_variation import differences, divergence
+
+NEGATIVE_PENALTY = 100.0  # an inverse variance: light may dip about a tenth of white below 0
+
+
+class ConjugateGradients:
+    """Minimises `|A x - y|^2 / 2 noise + spectrum |x - mean|^2 / 2 power + tv TV(x) + sparsity |x|_1`, with a
+    quadratic penalty on negative light. Directions are Polak and Ribiere's.
+
+    `noise` and `power` are variances of cosine coefficients, which are close to independent. Each step's length
+    minimises the quadratic bound of iteratively reweighted least squares (IRLS), so a step costs one application of the
+    operator and one of its adjoint.
+    """
+
+    def __init__(
+        self,
+        operator: Operator,
+        measurements: Tensor,
+        start: Tensor | None = None,
+        *,
+        noise: Tensor,
+        prior: Prior,
+        weights: PriorWeights,
+        precondition: Callable[[Tensor], Tensor],
+    ) -> None:
+        self.operator, self.noise, self.weights, self.precondition = operator, noise, weights, precondition
+        self.precision = weights.spectrum / prior.power
+        zero = measurements.new_zeros(*measurements.shape[:2], *operator.sizes[0])
+        self.estimate = zero if start is None else start
+        # Residuals, gradients and directions are kept as cosine coefficients.
+        self.residual = to_cosine(measurements if start is None else measurements - operator(start))
+        self.offset = to_cosine(prior.mean - self.estimate)
+        self.direction, self.descent, self.progress = zero, zero, zero.new_ones(())
+
+    def step(self) -> None:
+        light, weights = self.estimate, self.weights
+        down, across = differences(light)
+        edge_weights = weights.tv * ((down**2 + across**2).mean(1, keepdim=True) + weights.edge**2).rsqrt()
+        pixel_weights = NEGATIVE_PENALTY * (light < 0)
+        if weights.sparsity:
+            pixel_weights = pixel_weights + weights.sparsity * (light**2 + weights.edge**2).rsqrt()
+        descent = self.operator.adjoint(from_cosine(self.residual / self.noise))  # the negative gradient
+        descent = to_cosine(descent + divergence(edge_weights * down, edge_weights * across) - pixel_weights * light)
+        descent = descent + self.precision * self.offset
+
+        step = self.precondition(descent)
+        progress = dot(descent, step)
+        direction = step + ((progress - dot(self.descent, step)) / self.progress).relu() * self.direction
+        self.direction, self.descent, self.progress = direction, descent, progress.clamp(min=1e-20)
+
+        change = from_cosine(direction)
+        response = to_cosine(self.operator(change))
+        down, across = differences(change)
+        curvature = dot(response, response / self.noise) + dot(direction, self.precision * direction)
+        curvature = curvature + dot(pixel_weights, change**2) + dot(edge_weights, down**2 + across**2)
+        length = dot(descent, direction) / curvature.clamp(min=1e-20)
+        self.estimate = light + length * change
+        self.residual, self.offset = self.residual - length * response, self.offset - length * direction

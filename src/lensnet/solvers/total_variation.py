@@ -1,0 +1,40 @@
+"""Total variation of N x C x H x W images: its differences, and what each kind of solver needs of it."""
+
+import torch
+from torch import Tensor
+
+from lensnet.optics.fourier import Size
+
+_DUAL_STEPS = 5  # a proximal step moves an image so little that these settle it
+
+
+def differences(images: Tensor, periodic: bool = False) -> list[Tensor]:
+    """Steps down and across. Past the last row and column they wrap round if `periodic`, and are 0 otherwise."""
+    return [images.diff(dim=axis, append=images.narrow(axis, 0 if periodic else -1, 1)) for axis in (2, 3)]
+
+
+def divergence(down: Tensor, across: Tensor) -> Tensor:
+    """Minus the adjoint of `differences`."""
+    return (down + across).sub_(down.roll(1, 2)).sub_(across.roll(1, 3))
+
+
+def roughness(size: Size, periodic: bool = False) -> Tensor:
+    """The squared norm of `differences` of each cosine wave or, if `periodic`, of each wave of an `rfft2`."""
+    rows, columns = (2 - 2 * torch.cos((1 + periodic) * torch.pi * torch.arange(n) / n) for n in size)
+    return rows[:, None] + columns[: size[1] // 2 + 1 if periodic else None]
+
+
+def total_variation(images: Tensor) -> Tensor:
+    """`|D x|_1` of each image."""
+    down, across = differences(images)
+    return (down.abs() + across.abs()).sum((1, 2, 3), keepdim=True)
+
+
+def denoise(images: Tensor, weight: float) -> Tensor:
+    """Minimises `|x - images|^2 / 2 + weight |D x|_1` over `x >= 0`, by dual projection (Beck and Teboulle 2009)."""
+    light, duals = images.relu(), [torch.zeros_like(images) for _ in range(2)]
+    for _ in range(_DUAL_STEPS if weight else 0):
+        for dual, steps in zip(duals, differences(light), strict=True):
+            dual.add_(steps, alpha=1 / 8).clamp_(-weight, weight)
+        light = divergence(*duals).add_(images).relu_()
+    return light
