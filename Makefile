@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-lowest lint
 
 install: $(INSTALLED)
 
@@ -11,6 +11,13 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest
+
+# The tests again, with every dependency at the lower bound that pyproject.toml gives it.
+test-lowest:
+	$(PYTHON) -m venv --clear .venv-lowest
+	grep -oE '[A-Za-z_-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/' >.venv-lowest/constraints.txt
+	.venv-lowest/bin/python -m pip install --quiet --constraint .venv-lowest/constraints.txt --editable '.[dev]'
+	.venv-lowest/bin/python -m pytest
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -10,10 +10,11 @@ from pathlib import Path
 import lensnet
 from lensnet.devices import seeded
 from lensnet.io.writing import write_image
+from lensnet.optics.camera import Camera
 from lensnet.optics.resampling import to_array
-from lensnet.simulation.captures import Sensor
+from lensnet.simulation.captures import Sensor, Simulator
 from lensnet.simulation.masks import diffuser_psf
-from lensnet.simulation.pairs import ideal_camera, write_pairs
+from lensnet.simulation.pairs import write_pairs
 from lensnet.simulation.scenes import procedural_scene
 
 SIZE = (32, 32)
@@ -27,7 +28,9 @@ def main() -> None:
         folder, psf = Path(temporary), diffuser_psf(SIZE)
         for split, count in (("train", 1000), ("test", 50)):
             write_pairs(
-                folder / split, ((str(n), procedural_scene(SIZE)) for n in range(count)), ideal_camera(psf, Sensor())
+                folder / split,
+                ((str(n), procedural_scene(SIZE)) for n in range(count)),
+                Simulator(Camera.from_psf(psf, 3), Sensor()),
             )
         write_image(folder / "psf.npy", to_array(psf))
         print("Wiener, true PSF:", lensnet.evaluate(folder / "test", psf=folder / "psf.npy", method="wiener").frame)

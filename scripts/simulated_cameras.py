@@ -15,10 +15,11 @@ import lensnet
 from lensnet.devices import seeded
 from lensnet.io.reading import list_images, read_image
 from lensnet.io.writing import write_image
+from lensnet.optics.camera import Camera
 from lensnet.optics.point_source import clean_psf
 from lensnet.optics.resampling import centre, match_channels, resize, to_array, to_tensor
-from lensnet.simulation.captures import Sensor
-from lensnet.simulation.pairs import ideal_camera, write_pairs
+from lensnet.simulation.captures import Sensor, Simulator
+from lensnet.simulation.pairs import write_pairs
 
 TEST_PAIRS = 12
 MWDNS, TAPE = "cameras/mwdns/psf.png", "cameras/tape/psf_sample.tif"
@@ -40,8 +41,12 @@ def simulate(data: Path, name: str, pairs: int, folder: Path) -> None:
 
     photos = list_images(data / "photos")
     with seeded(0):
-        write_pairs(folder / "test", map(scene, photos[-TEST_PAIRS:]), ideal_camera(psf, Sensor(noise)))
-        write_pairs(folder / "train", map(scene, photos[:pairs]), ideal_camera(psf, Sensor(noise)))
+        write_pairs(
+            folder / "test", map(scene, photos[-TEST_PAIRS:]), Simulator(Camera.from_psf(psf, channels), Sensor(noise))
+        )
+        write_pairs(
+            folder / "train", map(scene, photos[:pairs]), Simulator(Camera.from_psf(psf, channels), Sensor(noise))
+        )
     write_image(folder / "psf.npy", to_array(psf))
 
 

@@ -4,9 +4,12 @@ import torch
 from cameras import simulate
 
 import lensnet
+from lensnet.devices import seeded
 from lensnet.errors import WeightsError
+from lensnet.metrics.fidelity import psnr
 from lensnet.models.methods import NETWORKS
 from lensnet.networks.gan import Discriminator
+from lensnet.simulation.scenes import procedural_scene
 from lensnet.training.loss import Loss, adversarial_losses
 from lensnet.training.settings import TrainingSettings
 
@@ -76,3 +79,19 @@ def test_flatnets_loss_sees_vgg_features(shared):
     pictures, truths = torch.rand(2, 1, 3, 32, 32)
     assert [tuple(features.shape[1:3]) for features in loss.features(truths)[1::2]] == [(128, 16), (512, 4)]
     assert loss(truths, truths) == 0 < 2 * (pictures - truths).square().mean() < loss(pictures, truths)
+
+
+def test_a_separable_mask_is_no_convolution_and_flatnet_learns_it():
+    with seeded(0):
+        scenes, (left, right) = (
+            torch.stack([procedural_scene((32, 32)) for _ in range(66)]),
+            torch.rand(2, 48, 32).round(),
+        )
+        captures = left @ scenes @ right.T / 32**2 + 1e-5 * torch.randn(66, 3, 48, 48)
+    with pytest.raises(lensnet.LensnetError, match=r"as a convolution.*separable = true"):
+        lensnet.calibrate((captures[:60], scenes[:60]), bayer="none")
+    config = SMALL | {"width": 16, "learning_rate": 2e-3, "adversarial_weight": 0, "separable": True}
+    model = lensnet.train((captures[:60], scenes[:60]), method="flatnet", steps=80, config=config, precision="float32")
+    assert len(notes := model.provenance["notes"]) == 1 and "taken as they are" in notes[0]
+    flat = scenes[60:].mean((2, 3), keepdim=True).expand_as(scenes[60:])
+    assert lensnet.evaluate((captures[60:], scenes[60:]), model=model).frame.psnr > psnr(flat, scenes[60:]).mean() + 2

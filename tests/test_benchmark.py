@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from cameras import read_all, write_all
 
 import lensnet
 from lensnet.errors import OutputError, PairsError
@@ -55,3 +56,20 @@ def test_no_benchmark_tests_on_its_training_pairs(camera, tmp_path):
         lensnet.benchmark(camera / "train", tmp_path / "out")
     with pytest.raises(PairsError, match="are training pairs too"):
         lensnet.benchmark(camera, tmp_path / "out", test=shutil.copytree(camera / "train", tmp_path / "copy"))
+
+
+def test_renumbered_training_pairs_are_no_test_set(camera, tmp_path):
+    captures, scenes = read_all(camera / "train", 9)
+    with pytest.raises(PairsError, match="are training pairs too"):
+        lensnet.benchmark(camera / "train", tmp_path, test=(captures[:5:-1], scenes[:5:-1]))
+
+
+def test_other_test_pairs_of_the_same_names_get_no_old_scores(camera, tmp_path):
+    captures, scenes = read_all(camera / "test")
+    first, second = (write_all(tmp_path / str(n), captures[n : n + 3], scenes[n : n + 3]) for n in (0, 3))
+    options = {"methods": "wiener", "psf": camera / "psf.png", "limit": 6}
+    lensnet.benchmark(camera / "train", tmp_path / "out", test=first, **options)
+    with pytest.raises(OutputError, match="whose test pairs is"):
+        lensnet.benchmark(camera / "train", tmp_path / "out", test=second, **options)
+    (row,) = lensnet.benchmark(camera / "train", tmp_path / "out", test=second, overwrite=True, **options)
+    assert row.scores["frame"]["psnr"] == lensnet.evaluate(second, psf=camera / "psf.png", method="wiener").frame.psnr

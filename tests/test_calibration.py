@@ -3,12 +3,18 @@ import numpy as np
 import pytest
 import torch
 from cameras import read_all, simulate, write_all
+from torch.utils.data import TensorDataset
 
 import lensnet
 from lensnet.calibration.psf_fit import fit_psf
 from lensnet.calibration.refinement import pixel_gains
+from lensnet.devices import seeded
 from lensnet.io.reading import read_image
-from lensnet.optics.operators import Convolution
+from lensnet.optics.camera import Camera
+from lensnet.optics.operators import Convolution, polynomial_windows
+from lensnet.simulation.captures import Sensor, Simulator
+from lensnet.simulation.masks import diffuser_psf
+from lensnet.simulation.scenes import procedural_scene
 
 
 def test_least_squares_finds_a_known_psf():
@@ -68,3 +74,17 @@ def test_a_grey_noisy_camera_from_ten_pairs(tmp_path):
     wiener = lensnet.evaluate(folder / "test", psf=folder / "psf.png", method="wiener")
     assert model(folder / "test/lensless/im0.png").shape == (48, 48, 1)
     assert lensnet.evaluate(folder / "test", model=model).frame.psnr > wiener.frame.psnr + 2
+
+
+def test_a_psf_that_varies_across_the_field_is_recovered():
+    with seeded(0):
+        plain = Camera.from_psf(diffuser_psf((48, 48)), 1)
+        drift = plain.psfs.roll(2, 3) - plain.psfs
+        true = plain.but(psfs=torch.cat([plain.psfs, 0.4 * drift, 0 * drift]), windows=polynomial_windows((48, 48), 3))
+        scenes = torch.stack([procedural_scene((48, 48), 1) for _ in range(100)])
+        fitted = lensnet.calibrate(TensorDataset(Simulator(true, Sensor(0.0005))(scenes), scenes)).module.camera
+    changes = [
+        (camera.point_image(0.5, 0.7).roll(-19, 2) - camera.point_image(0.5, 0.3)).flatten()
+        for camera in (true, fitted)
+    ]
+    assert np.corrcoef(*changes)[0, 1] > 0.6

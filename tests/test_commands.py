@@ -1,3 +1,4 @@
+import inspect
 import json
 import shutil
 import subprocess
@@ -5,8 +6,10 @@ import sys
 
 import numpy as np
 import pytest
+import typer
 
 import lensnet
+from lensnet.cli.commands import app
 from lensnet.errors import ImageError, OutputError
 from lensnet.io.reading import read_image
 
@@ -90,3 +93,67 @@ def test_the_demo_beats_the_wiener_filter_on_other_scenes(tmp_path):
 def test_the_demo_leaves_a_users_pairs_alone(camera):
     with pytest.raises(OutputError, match="would replace"):
         lensnet.demo(camera)
+
+
+def test_a_second_demo_replaces_only_what_the_first_wrote(tmp_path, monkeypatch):
+    def stop(*arguments, **keywords):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("lensnet.api.demo.train", stop)
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            lensnet.demo(tmp_path)
+    (tmp_path / "train/lensless/3.png").write_bytes(b"mine")
+    with pytest.raises(OutputError, match=r"3\.png exists"):
+        lensnet.demo(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("place", "command"),
+    [
+        (".", "reconstruct lensless/im1.png -o lensed/im1.png"),
+        ("lensed", "reconstruct ../lensless -o ."),
+        (".", "reconstruct lensless -o arrays --format npy"),
+        (".", "reconstruct lensless -o clip.mkv"),
+        (".", "evaluate . --json notes.json"),
+    ],
+)
+def test_no_command_replaces_what_it_did_not_write(run, camera, tmp_path, monkeypatch, place, command):
+    folder = shutil.copytree(camera / "test", tmp_path / "pairs")
+    (folder / "arrays").mkdir()
+    for name in ("arrays/im4.npy", "clip.mkv", "notes.json"):
+        (folder / name).write_bytes(b"mine")
+    monkeypatch.chdir(folder / place)
+    words = [*command.split(), "--psf", camera / "psf.png", "--method", "wiener"]
+
+    def contents():
+        return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+    before = contents()
+    with pytest.raises(OutputError, match="--overwrite"):
+        run(*words)
+    assert contents() == before
+    run(*words, "--overwrite")
+    run(*words)
+    assert contents() != before
+
+
+def test_two_runs_cannot_share_an_output(camera, calibrated, tmp_path):
+    options, refusals = {"psf": calibrated, "steps": 1, "limit": 8, "config": {"width": 4, "depth": 1}}, []
+
+    def second_run(progress):
+        with pytest.raises(OutputError, match="another run") as refusal:
+            lensnet.train(camera / "train", tmp_path / "m", overwrite=True, **options)
+        refusals.append(refusal)
+
+    lensnet.train(camera / "train", tmp_path / "m", progress=second_run, **options)
+    assert refusals and sorted(path.name for path in tmp_path.iterdir()) == ["m", "m.report.png"]
+
+
+def test_each_option_of_a_command_is_a_keyword_of_its_function():
+    for name, command in typer.main.get_command(app).commands.items():
+        keywords = inspect.signature(getattr(lensnet, "import_checkpoint" if name == "import" else name)).parameters
+        assert {option.name for option in command.params} <= keywords.keys()
+    assert {"dark", "bayer", "linear", "axes"} <= inspect.signature(lensnet.evaluate).parameters.keys()
+    with pytest.raises(TypeError, match=r"open_model\(\) has no option 'strenght'. It has: .*strength"):
+        lensnet.open_model(psf="psf.png", strenght=2)

@@ -25,6 +25,10 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
+def likeness(picture, scene):
+    return np.corrcoef(picture.ravel(), scene.ravel())[0, 1]
+
+
 @pytest.fixture
 def follow(run, tmp_path, monkeypatch):
     """Runs a guide in a folder with the files that the guides speak of, and returns its Python's names."""
@@ -45,17 +49,18 @@ def follow(run, tmp_path, monkeypatch):
 
 
 def test_from_a_psf(follow):
-    assert follow("psf.md")["picture"].shape == (24, 32, 3)
+    assert likeness(follow("psf.md")["picture"], read_image("test/lensed/im0.png")) > 0.7
     assert np.array_equal(read_image("pictures/im0.png"), read_image("smooth.png"))
 
 
 def test_from_pairs(follow):
-    assert follow("training.md")["picture"].shape == (24, 32, 3)
+    assert likeness(follow("training.md")["picture"], read_image("test/lensed/im0.png")) > 0.7
     assert {"psf.png", "calibrated.report.png", "camera.report.png", "scores.json"} < {p.name for p in Path().iterdir()}
 
 
 def test_research(follow):
-    assert follow("research.md")["light"].shape == (4, 3, 32, 32)
+    names = follow("research.md")
+    assert likeness(names["light"], names["scenes"]) > 0.9
     assert "| lensnet-lite |" in Path("bench/table.md").read_text(encoding="utf-8")
 
 
@@ -64,7 +69,7 @@ def test_deployment_needs_no_pytorch(follow, camera, trained):
     shutil.copy(trained, "camera.safetensors")
     shutil.copytree(camera / "test/lensless", "captures", dirs_exist_ok=True)
     write_image(Path("capture.tif"), read_image("captures/im0.png"))
-    assert follow("deploy.md", slice(1))["picture"].shape == (41, 55, 3)
+    assert likeness(follow("deploy.md", slice(1))["picture"], read_image(camera / "test/lensed/im2.png")) > 0.9
     without = "import sys; sys.modules.update(torch=None, lensnet=None)\n"
     subprocess.run([sys.executable, "-c", without + blocks("deploy.md", "python")[1]], check=True)
     assert np.abs(read_image("picture.png") - lensnet.load(trained)("capture.tif")).max() < 0.003

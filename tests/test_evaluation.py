@@ -1,14 +1,15 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
 import torch
-from cameras import write_all
+from cameras import read_all, write_all
 from torchmetrics.functional.image import structural_similarity_index_measure
 
 import lensnet
 from lensnet.calibration.field_of_view import picture_region
-from lensnet.errors import PairsError, SettingsError, WeightsError
+from lensnet.errors import LensnetWarning, PairsError, SettingsError, WeightsError
 from lensnet.io.reading import read_image
 from lensnet.metrics import lpips
 from lensnet.metrics.fidelity import ssim
@@ -99,3 +100,31 @@ def test_vgg_lpips_gives_the_known_values(shared):
     for case in json.loads((shared / "reference/lpips_vgg.json").read_text()):
         first, second = (to_tensor(read_image(shared / "data" / case[key]))[None] for key in "ab")
         assert float(distance(first, second)) == pytest.approx(case["lpips"], abs=1e-4)
+
+
+def test_a_models_own_pairs_are_named_under_any_name(camera, trained):
+    captures, scenes = (
+        a[5:7] + b[:3] for a, b in zip(read_all(camera / "train", 7), read_all(camera / "test"), strict=True)
+    )
+    with pytest.warns(LensnetWarning, match="2 of 5 pairs are among the pairs that the model was made from"):
+        assert "2 of 5 were among" in str(lensnet.evaluate((captures, scenes), model=trained).protocol)
+
+
+def test_the_protocol_says_what_was_done_to_the_captures(camera, calibrated):
+    captures, scenes = read_all(camera / "test", 3)
+    scores = lensnet.evaluate(([captures[0] * 4095, *captures[1:]], scenes), model=calibrated)
+    assert scores.protocol.remarks == ("1 of 3 were brought to the model's unit",)
+    assert "3 of 3 were exposed" in str(lensnet.evaluate((captures, scenes), psf=camera / "psf.png").protocol)
+
+
+@pytest.mark.parametrize("side", ["lensless", "lensed"])
+def test_a_damaged_pair_is_named_and_counted(camera, calibrated, tmp_path, side):
+    whole, folder = (
+        lensnet.evaluate(camera / "test", model=calibrated),
+        shutil.copytree(camera / "test", tmp_path / "a"),
+    )
+    (folder / side / "im0.png").write_bytes(b"\x89PNG")
+    with pytest.warns(LensnetWarning, match="im0 was not scored"):
+        scores = lensnet.evaluate(folder, model=calibrated)
+    assert scores.images == whole.images[1:] and list(scores.left_out) == ["im0"]
+    assert "1 of 6 pairs could not be scored: im0" in str(scores.protocol)

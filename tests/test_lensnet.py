@@ -3,16 +3,20 @@
 import json
 import os
 import zlib
+from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import torch
 
 import lensnet
 from lensnet.errors import ModelFileError
+from lensnet.models.file import read_model_file, write_model_file
 from lensnet.networks import strips
 from lensnet.networks.blocks import WienerFusion
 from lensnet.networks.lensnet import LensNet, LensNetSettings
+from lensnet.optics.resampling import resize, to_array, to_tensor
 
 
 @pytest.mark.parametrize(
@@ -80,6 +84,7 @@ def test_import_reproduces_the_authors_output(reference, tmp_path):
     lensnet.import_checkpoint(tmp_path / "a.pth", tmp_path / "b.safetensors", bgr=True, upside_down=True)
     picture = lensnet.load(tmp_path / "b.safetensors")(capture[::-1, :, ::-1])
     assert np.abs(picture - expected[::-1, :, ::-1]).max() < 1e-4
+    assert lensnet.load(tmp_path / "b.safetensors")(capture[:27, :48]).shape == (27, 48, 3)
 
 
 class Trap:
@@ -102,3 +107,12 @@ def test_import_refuses_other_checkpoints(tmp_path, content):
     torch.save(content, tmp_path / "a.pth")
     with pytest.raises(ModelFileError, match="authors' LensNet"):
         lensnet.import_checkpoint(tmp_path / "a.pth")
+
+
+def test_an_imported_network_resizes_captures_as_the_authors_loader_does(tmp_path):
+    description, tensors = read_model_file(Path(__file__).parent / "stored/format-1-lensnet.safetensors")
+    description["framing"] |= {"follows_captures": True, "stretches": True}
+    write_model_file(tmp_path / "m", description | {"statistics": None}, tensors)
+    model, capture = lensnet.load(tmp_path / "m"), np.random.default_rng(0).random((27, 48), np.float32) / 2
+    expected = resize(to_tensor(model(cv2.resize(capture, (18, 16))))[None], (27, 48)).clamp(0, 1)
+    assert model(capture) == pytest.approx(to_array(expected[0]), abs=1e-4)

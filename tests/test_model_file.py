@@ -27,11 +27,21 @@ def test_saving_and_loading_changes_nothing(camera, trained, tmp_path):
     assert model(captures).dtype == np.float32
 
 
-@pytest.mark.parametrize("method", sorted(path.stem.removeprefix("format-1-") for path in STORED.glob("*.safetensors")))
-def test_files_of_format_1_give_the_pictures_that_they_gave(method):
-    arrays = np.load(STORED / "format-1.npz")
-    model = lensnet.load(STORED / f"format-1-{method}.safetensors", device="cpu", precision="float32")
-    assert np.abs(model(arrays["capture"]) - arrays[method]).mean() < 1e-3
+@pytest.mark.parametrize("path", sorted(STORED.glob("*.safetensors")), ids=lambda path: path.stem)
+def test_stored_files_give_the_pictures_that_they_gave_and_can_be_saved_again(path, tmp_path):
+    _, version, method = path.stem.split("-", 2)
+    arrays, model = np.load(STORED / f"format-{version}.npz"), lensnet.load(path, device="cpu", precision="float32")
+    assert np.mean((model(arrays["capture"]) - arrays[method]) ** 2) < 1e-5  # 50 dB
+    model.save(tmp_path / "m")
+    assert np.array_equal(
+        lensnet.load(tmp_path / "m", precision="float32")(arrays["capture"]), model(arrays["capture"])
+    )
+
+
+def test_a_network_of_format_1_from_a_psf_takes_any_level_and_size():
+    model, capture = lensnet.load(STORED / "format-1-from-psf.model"), np.load(STORED / "format-1.npz")["capture"]
+    assert model(capture * 4095) == pytest.approx(model(capture), abs=1e-3) and model(capture).std() > 0.02
+    assert model(capture.repeat(2, 0).repeat(2, 1)).shape == (32, 36, 1)
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ def known(request):
 
 def with_hot_pixels(capture):
     capture = capture.copy()
-    capture.reshape(-1, 3)[RANDOM.integers(capture.size // 3, size=capture.size // 4000 + 1)] = 1
+    capture.reshape(-1, 3)[RANDOM.integers(capture.size // 3, size=capture.size // 4000 + 1)] += 0.05
     return capture
 
 

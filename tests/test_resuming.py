@@ -1,11 +1,15 @@
 """A run gives the same result however it is split: in time, between processes, or into batches."""
 
+import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
+from cameras import read_all, write_all
 
 import lensnet
 from lensnet.errors import OutputError, SettingsError
@@ -85,3 +89,28 @@ def test_two_processes_are_one_with_the_doubled_batch(camera, calibrated, train,
     result = subprocess.run([*launch, *command, *options], capture_output=True, text=True, timeout=120)
     assert result.stdout.count("6 pairs, 15 steps") == 1, result.stderr
     assert_same(lensnet.load(tmp_path / "m", device="cpu"), train(None, ADAM | {"batch_size": 2}, steps=15), 1e-3)
+
+
+def test_another_cameras_pairs_do_not_resume_a_run(camera, tmp_path):
+    captures, scenes = read_all(camera / "train", 8)
+    options = {"steps": 1, "config": GAN, "resume": True}
+    lensnet.train(write_all(tmp_path / "a", captures, scenes), tmp_path / "m", **options)
+    with pytest.raises(SettingsError, match="its pairs is"):
+        lensnet.train(write_all(tmp_path / "b", np.flip(captures, 1), scenes), tmp_path / "m", **options)
+
+
+@pytest.mark.parametrize(
+    ("method", "config"),
+    [("lensnet-lite", {"width": 8, "depth": 1}), ("lenslessgan", {"width": 1, "discriminator_width": 1})],
+)
+def test_a_checkpoint_of_format_1_ends_as_it_would_have(method, config, tmp_path):
+    stored = Path(__file__).parent / "stored"
+    arrays = np.load(stored / "format-1-checkpoints.npz")
+    shutil.copy(stored / f"format-1-{method}.checkpoint", tmp_path / "m.checkpoint")
+    options = {"method": method, "steps": 14, "config": config, "precision": "float32", "resume": True}
+    if method == "lensnet-lite":
+        with pytest.raises(SettingsError, match="on these"):
+            lensnet.train((arrays["captures"][:, ::-1], arrays["scenes"][:, :, ::-1]), tmp_path / "m", **options)
+    model = lensnet.train((arrays["captures"], arrays["scenes"]), tmp_path / "m", **options)
+    assert model.provenance["training"]["curve"][-1]["loss"] == pytest.approx(arrays[f"{method}-loss"], rel=0.01)
+    assert np.abs(model(arrays["captures"][0]) - arrays[method]).mean() < 2e-3

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from cameras import read_all
+from cameras import read_all, simulate
 
 import lensnet
 from lensnet.errors import OutputError
@@ -39,3 +39,13 @@ def test_a_seed_repeats_and_nothing_is_replaced(camera, tmp_path):
 def test_a_calibrated_camera_gives_the_real_ones_captures(camera, calibrated, tmp_path):
     simulated = read_all(lensnet.simulate(camera / "test/lensed", tmp_path, model=calibrated))[0]
     assert np.abs(np.subtract(simulated, read_all(camera / "test")[0])).mean() < 0.06 * np.mean(simulated)
+
+
+def test_scenes_lie_where_a_calibrated_camera_sees(tmp_path):
+    folder = simulate(tmp_path, (40, 48), pairs=24, picture=(24, 28))
+    model = lensnet.calibrate(folder / "train")
+    own, simulated = (
+        lensnet.evaluate(pairs, model=model).frame.psnr
+        for pairs in (folder / "test", lensnet.simulate(None, tmp_path / "new", model=model, count=6))
+    )
+    assert simulated > own - 3

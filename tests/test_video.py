@@ -45,3 +45,12 @@ def test_solvers_go_on_from_the_last_frame(camera, captures):
     *_, last = early.stream([captures[0]] * 4)
     assert np.corrcoef(last.ravel(), late(captures[0]).ravel())[0, 1] > 0.9995
     assert np.corrcoef(last.ravel(), early(captures[0]).ravel())[0, 1] < 0.9995
+
+
+def test_a_damaged_frame_repeats_the_one_before(calibrated, captures, tmp_path):
+    write_all(tmp_path, captures, captures)
+    (tmp_path / "lensless/im2.npy").write_bytes(b"")
+    with pytest.warns(lensnet.LensnetWarning, match=r"1 of 6 frames failed.*im2\.npy"):
+        (path,) = lensnet.reconstruct(tmp_path / "lensless", tmp_path / "a.mkv", model=calibrated)
+    expected = lensnet.load(calibrated)([captures[n] for n in (0, 1, 1, 3, 4, 5)])
+    assert np.abs(np.stack(list(Video(path)))[:, :41, :55] - expected).max() < 0.003

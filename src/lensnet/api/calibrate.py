@@ -39,7 +39,7 @@ def calibrate(
         survey = survey_pairs(open_pairs(pairs, options.get("limit"), reader))
         inverse = fit_camera(survey, report=progress)
         provenance = {"prediction_errors": prediction_errors(inverse.camera, survey)}
-        model = Model("calibrated", inverse, provenance, survey.statistics(), reader)
+        model = Model("calibrated", inverse, provenance, survey.statistics(inverse.camera), reader)
         conclude(model, survey, output, started, overwrite)
     if save_psf is not None:
         write_image(Path(save_psf), model.psf(), deep=True)

@@ -25,6 +25,7 @@ from lensnet.io.reading import Reader
 from lensnet.models.fingerprint import learn_fingerprint
 from lensnet.models.statistics import CaptureStatistics
 from lensnet.models.units import learn_units
+from lensnet.optics.camera import Camera
 from lensnet.optics.fourier import cosine_frequencies, size_of, to_cosine
 from lensnet.optics.framing import Framing
 from lensnet.optics.point_source import is_dark
@@ -58,12 +59,12 @@ class Survey:
         sample = Sample(framing, framing.orient(captures), framing.to_grid(scenes), 0)
         return cls(sample, training, validation, None, frozenset(training.items), [], simulated=True)
 
-    def statistics(self) -> CaptureStatistics:
+    def statistics(self, camera: Camera) -> CaptureStatistics:
         captures, some = self.sample.framing.unarrange(self.sample.captures), self.validation.spread(8).items
         native = [to_tensor(image) for image in readable(pair.capture for pair in some)]
         tags = [exposure_tag(pair.capture.label) for pair in (*some, *self.training.spread(16).items)]
-        digests = torch.tensor(sorted(self.digests))
-        return CaptureStatistics(learn_units(captures, native, tags), *learn_fingerprint(captures[:64]), digests)
+        units = learn_units(captures, native, tags, float(camera.black.mean()))
+        return CaptureStatistics(units, *learn_fingerprint(captures[:64]), torch.tensor(sorted(self.digests)))
 
     @property
     def notes(self) -> list[str]:

@@ -21,24 +21,22 @@ class Units:
 
     full_scale: float = 1.0
     step: float = 0.0  # between their values
-    black: float = 0.0  # their darkest part is `black + flare * mean`
-    flare: float = 0.0
+    black: float = 0.0
+    flare: float = 0.0  # the most that their darkest part has of their mean
     exposure_tag: float = 0.0
 
     def __post_init__(self) -> None:
         require_range(self, 0, 1e30, "full_scale", "step", "black", "flare", "exposure_tag")
 
 
-def learn_units(captures: Tensor, native: Sequence[Tensor], tags: Sequence[float]) -> Units:
-    """From many binned captures, a few as their files hold them, and their exposure tags."""
-    means, floors = captures.mean((1, 2, 3)).numpy(), np.array([_floor(capture) for capture in captures])
-    (flare, black), covariance = np.polyfit(means, floors, 1, cov=True) if means.std() else ((0, 0), np.eye(2))
-    steps, known = [_step(capture) for capture in native], black > 4 * covariance[1, 1] ** 0.5
+def learn_units(captures: Tensor, native: Sequence[Tensor], tags: Sequence[float], black: float) -> Units:
+    """From many binned captures, a few as their files hold them, their exposure tags, and the camera's black."""
+    floors, steps = torch.tensor([_floor(capture) for capture in captures]), [_step(capture) for capture in native]
     return Units(
         white_level(float(captures.max())),
         steps[0] if max(steps) < 1.1 * min(steps) else 0.0,
-        float(np.clip(black, 0, max(floors.min(), 0))) * bool(known),
-        max(float(flare), 0.0),
+        max(min(black, float(floors.min())), 0.0),
+        max(float((floors / captures.mean((1, 2, 3))).max()), 0.0),
         tags[0] if len(set(tags)) == 1 else 0.0,
     )
 
@@ -59,15 +57,14 @@ def unit_factor(usual: Units, capture: Tensor) -> float:
             return usual.full_scale / ((step or 1) * white_level(max(peak / (step or 1), 3)))
         return 1.0
 
-    # Averaging frames also makes the step finer, but leaves black where it was.
     floor, mean = _floor(capture), float(capture.mean())
-    if not usual.step and step and usual.black and floor < usual.black / 2:
-        ratio = usual.full_scale / white_level(peak) if white_level(peak) < 1 else 16.0
-        ratio = 16.0 if ratio > 16 and 16 * floor > usual.black / 2 else ratio
+    below_black = floor < usual.black / 2
+    if not usual.step and step and below_black:  # 10 or 12 bits in a file of 16 are then the likely cause
+        ratio = 16.0 if 16 * floor > usual.black / 2 else 64.0
     if ratio < 3.9 or abs(math.log2(ratio) - round(math.log2(ratio))) > 0.02 or peak * ratio > 1.01 * usual.full_scale:
         return 1.0
-    below_black = floor - usual.flare * mean * (ratio > 15) < usual.black / 2
-    return ratio if (below_black if usual.black else ratio > 15) else 1.0
+    # Averaging frames also makes the step finer, but leaves black where it was: a dark scene then stands on it.
+    return ratio if below_black or (ratio > 15 and floor < 1.1 * usual.flare * mean) else 1.0
 
 
 def _floor(capture: Tensor) -> float:

@@ -103,6 +103,8 @@ def radial_offsets(size: Size, device: torch.device | None = None) -> Tensor:
 
 def sample(images: Tensor, positions: Tensor) -> Tensor:
     """Bicubic values at 2 x H x W `positions` in the coordinates of `pixel_centres`. Edges extend outwards."""
+    if images.is_mps:  # which has no bicubic sampling in some of the supported versions
+        return sample(images.cpu(), positions.cpu()).to(images.device)
     height, width = size_of(images)
     grid = torch.stack([positions[1] * (2 / width) - 1, positions[0] * (2 / height) - 1], dim=-1)
     planes = F.grid_sample(images.flatten(0, 1)[None], grid[None], "bicubic", "border", align_corners=False)

@@ -9,8 +9,6 @@ from lensnet.optics.operators import Operator
 from lensnet.solvers.prior import Prior, PriorWeights
 from lensnet.solvers.total_variation import differences, divergence
 
-NEGATIVE_PENALTY = 100.0  # an inverse variance: light may dip about a tenth of white below 0
-
 
 class ConjugateGradients:
     """Minimises `|A x - y|^2 / 2 noise + spectrum |x - mean|^2 / 2 power + tv TV(x) + sparsity |x|_1`, with a
@@ -45,11 +43,12 @@ class ConjugateGradients:
         light, weights = self.estimate, self.weights
         down, across = differences(light)
         edge_weights = weights.tv * ((down**2 + across**2).mean(1, keepdim=True) + weights.edge**2).rsqrt()
-        pixel_weights = NEGATIVE_PENALTY * (light < 0)
+        pixel_weights = weights.negative * (light < 0)
         if weights.sparsity:
-            pixel_weights = pixel_weights + weights.sparsity * (light**2 + weights.edge**2).rsqrt()
+            pixel_weights = pixel_weights + weights.sparsity * (light > 0) / light.clamp(min=weights.edge)
         descent = self.operator.adjoint(from_cosine(self.residual / self.noise))  # the negative gradient
-        descent = to_cosine(descent + divergence(edge_weights * down, edge_weights * across) - pixel_weights * light)
+        descent = descent + divergence(edge_weights * down, edge_weights * across) - pixel_weights * light
+        descent = to_cosine(descent)
         descent = descent + self.precision * self.offset
 
         step = self.precondition(descent)

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
@@ -12,24 +12,24 @@ from torch import Tensor
 
 from lensnet.errors import SettingsError, note
 from lensnet.optics.camera import Camera, mean_level
-from lensnet.optics.fourier import mix_channels
 from lensnet.optics.operators import Gain, Operator
 from lensnet.precomputed import Precomputed
 from lensnet.settings import require_range
 from lensnet.solvers import gradient
 from lensnet.solvers.admm import Admm, detail_power
-from lensnet.solvers.conjugate import NEGATIVE_PENALTY, ConjugateGradients
+from lensnet.solvers.conjugate import ConjugateGradients
 from lensnet.solvers.iteration import Solver, iterate
-from lensnet.solvers.noise import NoiseReader, psf_error
+from lensnet.solvers.noise import NoiseModel
 from lensnet.solvers.preconditioner import Preconditioner
 from lensnet.solvers.prior import LEVEL, PRIORS, Prior
 from lensnet.solvers.reconstructor import Reconstructor
 from lensnet.solvers.total_variation import denoise, total_variation
 from lensnet.solvers.wiener import Wiener
 
-_PENALTY = 0.2  # on total variation or the L1 norm, in the PSF's `detail_power`; chosen for ADMM on real cameras
-_HELD_UP = 0.2 * NEGATIVE_PENALTY  # its mean weight, where a fifth of the pixels are dark
-_LEAST_GAIN = 0.1  # of the greatest: where a camera sees less, the Wiener filter does not make it all up
+# On total variation or the L1 norm, in the PSF's `detail_power`: for a calibrated camera, and for one PSF, whose error
+# needs more. Both were chosen for ADMM on the DiffuserCam.
+_PENALTY = 0.03, 0.2
+_DARK_SHARE = 0.2  # of the pixels, on which the penalty on negative light acts
 
 Run = Callable[[Tensor, Tensor | None], Iterator[tuple[float, Tensor]]]  # as `Reconstructor.solve`
 
@@ -93,12 +93,12 @@ class Deconvolver(Reconstructor):
     @torch.no_grad()
     def settle_noise(self, measurements: Tensor) -> None:
         """Take the usual noise of these for that of all, in place of reading each one's, and fit a preconditioner."""
-        camera, convolution = self.camera, self.camera.convolution()
-        _, error = psf_error(convolution, camera.sensor, camera.framing.channels)
-        camera.noise = error + NoiseReader(convolution)(measurements).median(0).values
+        camera, model = self.camera, NoiseModel(self.camera.convolution(), self.framing.channels)
+        camera.noise = model.sensor_error + model.read(measurements)[0].median(0).values
         self.preconditioner = Preconditioner(camera.framing.channels, camera.field)
         responses = self.preconditioner.responses(self.grey_operator())
-        self.preconditioner.fit(self.operator(), camera.noise, self.prior.precision() + _HELD_UP, responses)
+        precision = self.prior.precision() + _DARK_SHARE * self.prior.weights.negative
+        self.preconditioner.fit(self.operator(), camera.noise, precision, responses)
 
     def grey_operator(self) -> Operator:
         """The same for one channel, the mean of the camera's."""
@@ -129,48 +129,48 @@ def _at_one_level(run: Run) -> Run:
 
 
 def _auto(parts: Deconvolver) -> Run:
+    """With a fitted preconditioner, the noise is the camera's own. Without, it is read from each measurement."""
     camera, settings, convolution = parts.camera, parts.settings, parts.camera.convolution()
-    operator, weights = parts.operator(camera.operator(convolution)), parts.prior.weights.of(settings.prior_name)
-    strength, noise, precondition = max(settings.strength, 1e-4), camera.noise, parts.preconditioner
-    if not precondition:
-        read_noise, precision = NoiseReader(convolution), parts.prior.precision(weights) + _HELD_UP
-        transfer, error = psf_error(convolution, camera.field, camera.framing.channels)
-        noise = psf_error(convolution, camera.sensor, camera.framing.channels)[1]
+    weights, strength = parts.prior.weights.of(settings.prior_name), max(settings.strength, 1e-4)
+    solver = partial(ConjugateGradients, parts.operator(camera.operator(convolution)), prior=parts.prior)
+    if parts.preconditioner:
+        begin = partial(solver, noise=strength * camera.noise, weights=weights, precondition=parts.preconditioner)
+        steps = _stepping(begin, settings.iterations or 14, 0)  # a fixed number, from no start, can be exported
+        return lambda measurements, start: steps(measurements, None)
+    model, precision = NoiseModel(convolution, camera.framing.channels), parts.prior.precision(weights)
 
-    def begin(measurements: Tensor, start: Tensor | None) -> Solver:
-        floor = 0.0 if precondition else read_noise(measurements)
-        return ConjugateGradients(
-            operator,
-            measurements,
-            start,
-            noise=strength * (floor + noise),
-            prior=parts.prior,
-            weights=weights,
-            precondition=precondition or (1 / (transfer / (strength * (floor + error)) + precision)).mul,
-        )
+    def run(measurements: Tensor, start: Tensor | None) -> Iterator[tuple[float, Tensor]]:
+        floor, excess = model.read(measurements)
+        # Points of light have far more detail than the prior allows, so it gives way, bar its non-negativity.
+        share, own = strength / excess, replace(weights, negative=weights.negative * excess**0.6)
+        gains = 1 / (model.transfer / (share * (floor + model.field_error)) + precision + _DARK_SHARE * own.negative)
+        begin = partial(solver, noise=share * (floor + model.sensor_error), weights=own, precondition=gains.mul)
+        return _stepping(begin, settings.iterations or (15 if excess == 1 else 40), 1e-3)(measurements, start)
 
-    if not precondition:
-        return _stepping(begin, settings.iterations or 15, 1e-3)
-    run = _stepping(begin, settings.iterations or 14, 0)  # a fixed number of steps, from no start, can be exported
-    return lambda measurements, start: run(measurements, None)
+    return run
 
 
 def _wiener(parts: Deconvolver) -> Run:
-    """The central PSF's filter, between the inverses of the camera's gains."""
-    camera = parts.camera
+    """The central PSF's filter. Where the level matters, its light is scaled to explain the capture."""
+    camera, operator = parts.camera, None if parts.exposes else parts.operator()
     wiener = Wiener(camera.point_image(), max(parts.settings.strength, 1e-6), camera.place(), camera.field)
-    flat, falloff = (
-        gains / (gains**2 + (_LEAST_GAIN * gains.max()) ** 2) if gains.numel() else 1
-        for gains in (camera.flat, camera.falloff)
-    )
-    unmix = partial(mix_channels, camera.colour.inverse()) if camera.colour.numel() else torch.as_tensor
-    return lambda measurements, start: iter([(1.0, unmix(falloff * wiener(flat * measurements)))])
+
+    def run(measurements: Tensor, start: Tensor | None) -> Iterator[tuple[float, Tensor]]:
+        light = wiener(measurements)
+        if operator:
+            explained, whole = (images.mean((2, 3), keepdim=True) for images in (operator(light.relu()), measurements))
+            light = light * whole.relu() / explained.clamp(min=1e-20)
+        yield 1.0, light
+
+    return run
 
 
 def _penalties(parts: Deconvolver) -> tuple[float, float]:
     """The weights of total variation and of the L1 norm."""
     terms, strength = PRIORS[parts.settings.prior_name], parts.settings.strength
-    weight = _PENALTY * strength * detail_power(parts.camera.convolution()) if terms else 0.0
+    weight = (
+        _PENALTY[parts.camera.layout.nominal] * strength * detail_power(parts.camera.convolution()) if terms else 0.0
+    )
     return weight * ("tv" in terms), weight * ("sparsity" in terms)
 
 

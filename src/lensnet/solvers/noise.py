@@ -22,14 +22,7 @@ MEDIAN_SQUARE = 0.455  # of a unit normal
 # These two were chosen on DiffuserCam pairs.
 _TRUSTED_CYCLES = 100.0  # a frame: where one PSF's error over the field equals the signal
 _COLOUR_ERROR = 4.0  # of a colour difference, against luminance
-
-
-def psf_error(convolution: Convolution, size: Size, channels: int) -> tuple[Tensor, Tensor]:
-    """In each cosine coefficient of a frame of `size`: the PSF's power, and the variance of its error."""
-    transfer = smooth_spectrum(fft_power_for_cosines(convolution.power(), convolution.fft_size, size))
-    colour = torch.tensor([1] + [_COLOUR_ERROR] * (channels - 1))[:, None, None]
-    share = colour * ((cycles_a_frame(size, convolution.sensor) + 1) / _TRUSTED_CYCLES) ** 2
-    return transfer, transfer * (share * natural_power(size, convolution.sensor, channels)).to(transfer)
+_MOST_DETAIL = 40.0  # against the prior's, at 16 to 32 cycles a frame: real subjects reach 35, and forty points 400
 
 
 def noise_floor(spectra: Tensor) -> Tensor:
@@ -39,17 +32,34 @@ def noise_floor(spectra: Tensor) -> Tensor:
     return finest.square().median(2).values[..., None, None] / MEDIAN_SQUARE
 
 
-class NoiseReader:
-    """Points of light fill the finest frequencies as noise does, except where the PSF passes nothing."""
+class NoiseModel:
+    """All spectra are over cosine coefficients."""
 
-    def __init__(self, convolution: Convolution) -> None:
-        self.convolution, (rows, columns) = convolution, convolution.fft_size
+    def __init__(self, convolution: Convolution, channels: int) -> None:
+        self.convolution, (rows, columns), power = convolution, convolution.fft_size, convolution.power()
+        colour = torch.tensor([1] + [_COLOUR_ERROR] * (channels - 1))[:, None, None]
+
+        def spectra(size: Size) -> tuple[Tensor, Tensor, Tensor]:
+            transfer = smooth_spectrum(fft_power_for_cosines(power, convolution.fft_size, size))
+            signal = transfer * natural_power(size, convolution.sensor, channels).to(power)
+            share = colour * ((cycles_a_frame(size, convolution.sensor) + 1) / _TRUSTED_CYCLES) ** 2
+            return transfer, signal, signal * share.to(power)
+
+        self.transfer, _, self.field_error = spectra(convolution.field)
+        _, signal, self.sensor_error = spectra(convolution.sensor)
+        self.band = ((cycles_a_frame(convolution.sensor, convolution.sensor) - 24).abs() < 8).to(power.device)
+        self.usual_detail = channels * signal[0][self.band].sum() + 1e-30
         self.fine = ..., slice(rows // 4, rows - rows // 4), slice(columns // 4, None)
-        power = convolution.power()[self.fine].flatten()
-        self.nulls = power.topk(max(len(power) // 30, 1), largest=False).indices
+        self.nulls = power[self.fine].flatten().topk(max(power[self.fine].numel() // 30, 1), largest=False).indices
 
-    def __call__(self, measurements: Tensor) -> Tensor:
-        parted = mix_channels(cosine_basis(measurements.shape[1], measurements.device), measurements)
-        at_nulls = to_spectrum(parted, self.convolution.fft_size)[self.fine].flatten(2)[..., self.nulls].abs().square()
-        unexplained = at_nulls.median(2).values[..., None, None] / (math.log(2) * math.prod(self.convolution.sensor))
-        return torch.minimum(noise_floor(to_cosine(measurements)), 1.5 * unexplained) + 1e-9
+    def read(self, measurements: Tensor) -> tuple[Tensor, float]:
+        """The variance of white noise, and the factor by which the prior should give way to their detail.
+
+        Points of light fill the finest frequencies as noise does, except where the PSF passes nothing.
+        """
+        spectra, basis = to_cosine(measurements), cosine_basis(measurements.shape[1], measurements.device)
+        fine = to_spectrum(mix_channels(basis, measurements), self.convolution.fft_size)[self.fine].flatten(2)
+        at_nulls = fine[..., self.nulls].abs().square().median(2).values[..., None, None]
+        floor = torch.minimum(noise_floor(spectra), 1.5 * at_nulls / (math.log(2) * math.prod(size_of(spectra)))) + 1e-9
+        detail = (spectra.square() - floor)[:, 0, self.band].sum(1).mean() / self.usual_detail
+        return floor, min(max(float(detail) / _MOST_DETAIL, 1) ** 2, 1e4)

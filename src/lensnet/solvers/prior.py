@@ -1,7 +1,7 @@
 """What is known of scenes, apart from the camera."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
@@ -25,15 +25,16 @@ class PriorWeights:
     tv: float = 3.5
     sparsity: float = 1 / LEVEL  # of the L1 norm: that of an exponential distribution with this mean
     edge: float = 0.01  # a step in light above which the penalty on it grows linearly
+    negative: float = 100.0  # an inverse variance: light may dip about a tenth of white below 0
 
     def __post_init__(self) -> None:
         require_range(self, 0, 1000, "spectrum", "tv", "sparsity")
-        require_range(self, 1e-6, 1, "edge")
+        require_range(self, 1e-6, 1e6, "edge", "negative")
 
     def of(self, name: str) -> "PriorWeights":
         """With only the terms of the prior of this name."""
         weights = {term: getattr(self, term) * (term in PRIORS[name]) for term in ("spectrum", "tv", "sparsity")}
-        return PriorWeights(**weights, edge=self.edge)
+        return replace(self, **weights)
 
 
 class Prior(nn.Module):

@@ -96,9 +96,9 @@ class Job:
         """`survey.validation` is cut to as many pairs as there is time to score."""
         group, settings = self.group, self.loss.settings
         model = resumed.model if resumed else group.from_leader(lambda: self._begin(survey))
-        for known in (model.statistics, self.given and self.given.statistics):
-            survey.digests |= set(known.digests.tolist() if known else ())
-        model.statistics = self.given.statistics if self.given and survey.simulated else survey.statistics()
+        given = self.given.statistics if self.given else None
+        survey.digests.update(*(known.digests.tolist() for known in (model.statistics, given) if known))
+        model.statistics = given if survey.simulated else survey.statistics(model.module.camera)
         model.provenance, model.reader = {"plan": plan}, self.reader
         model.to(str(group.device), "bfloat16" if self.bfloat16 else "float32")
         if not any(weight.requires_grad for weight in model.module.parameters()):
