@@ -10,8 +10,8 @@ import numpy as np
 import PIL.Image
 import pytest
 import scipy.io
-import skimage.data
 import tifffile
+from matplotlib import cbook
 
 from lensnet.errors import ImageError, SettingsError
 from lensnet.io.exif import exposure_tag
@@ -344,7 +344,12 @@ def test_photographs_and_masks_are_not_mosaics():
         (x % 4 == 0) | (y % 4 == 0),
         np.cos((x * x + y * y) / 20) > 0,
     ]
-    for grey in (*masks, x % 2, x + 2 * y, skimage.data.camera()):
+    for grey in (
+        *masks,
+        x % 2,
+        x + 2 * y,
+        np.asarray(PIL.Image.open(cbook.get_sample_data("grace_hopper.jpg")).convert("L")),
+    ):
         assert Reader()(grey).shape[2] == 1
 
 

@@ -297,6 +297,8 @@ def test_a_dark_frame_gives_a_black_picture_and_no_other_does(frames):
         and black.shape == picture.shape
         and np.array_equal(picture, lensnet.reconstruct(capture, psf=psf))
     )
+    glowing = dark + 0.0005 * np.linspace(0, 1, 55, dtype=np.float32)[:, None]
+    assert not lensnet.reconstruct(glowing, psf=psf).any()
     speckle = (torch.rand(64, 64, 1) > 0.5).float().numpy()  # a point behind a mask that fills the sensor
     assert lensnet.reconstruct(speckle, psf=speckle, bayer="none")[32, 32] > 0.9
 

@@ -108,7 +108,7 @@ class Model:
         solver, last_exposure = past.solver or self.module.suited_to(tensor), past.exposure
         measurement, scale = solver.camera.preprocess(tensor)
         if solver.exposes and not (self.display.linear or self.exposure) and is_dark(measurement[0], solver.psf):
-            note(f"{name} holds no light above its noise, so its picture is black. Check the light and the exposure.")
+            note(f"{name} holds no light above its noise, so its picture is black. To solve it anyway, pass --linear.")
             yield 1.0, partial(self._shown, torch.zeros(*tensor.shape[:2], 1, 1), tensor)
             return
         past.solver, steps = solver, solver.steps(measurement, scale, past.light)

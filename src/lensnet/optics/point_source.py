@@ -129,14 +129,20 @@ def imprint(psf: Tensor, capture: Tensor) -> float:
 
 
 def is_dark(capture: Tensor, psf: Callable[[], Tensor | None]) -> bool:
-    """Whether a C x H x W capture holds only noise. Light shades across the sensor, or else bears the PSF's imprint."""
+    """Whether a C x H x W capture holds only noise.
+
+    Light shades across the sensor by more than the noise, as a sensor's own glow does not, or bears the PSF's imprint.
+    """
     small = F.adaptive_avg_pool2d(capture.cpu(), min(*size_of(capture), 48)).mean(0, keepdim=True)
     power = to_cosine(small)[0, 1:, 1:].square()  # row and column noise lie on the axes
+    noise = capture[:, :: max(capture.shape[1] // 64, 1)].mean(0).diff(n=2).std() / math.sqrt(6)
     if small.std() <= 1e-6 * small.abs().mean():
         return True
     # Real captures have over a thousand times the power at the coarsest frequencies; noise has the same.
     coarse, fine = power[:4, :4].mean(), power[len(power) // 2 :, len(power) // 2 :].mean()
-    return bool(coarse < 10 * fine) and ((pattern := psf()) is None or imprint(pattern, capture) < 4)
+    if (pattern := psf() if coarse < 10 * fine or small.std() < float(noise) else None) is None:
+        return bool(coarse < 10 * fine)
+    return imprint(pattern, capture) < 4
 
 
 def _inspected(image: Tensor) -> Tensor:
