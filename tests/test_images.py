@@ -377,13 +377,13 @@ def test_exposure_tags_of_raw_files_and_of_files_with_none(tmp_path):
 )
 def test_a_video_goes_on_past_a_damaged_frame(tmp_path, name, spoilt, lost):
     write_video(path := tmp_path / name, [0.2 * numbers(64, 80, 3) + number / 40 for number in range(30)], 10)
-    whole, content = list(video := Video(path)), path.read_bytes()
-    assert (len(whole), video.damaged) == (30, [])
+    whole, content = list(Video(path).frames()), path.read_bytes()
+    assert np.shape(whole) == (30, 64, 80, 3)
     packets = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG, [cv2.CAP_PROP_FORMAT, -1])
     packet = [packets.read()[1] for _ in whole][spoilt].tobytes()
     path.write_bytes(content.replace(packet, b"\xa5" * len(packet)))
-    assert np.array_equal(list(video := Video(path)), np.delete(whole, lost, 0))
-    assert video.damaged == lost
+    assert np.array_equal(list(Video(path)), np.delete(whole, lost, 0))
+    assert [number for number, frame in enumerate(Video(path).frames()) if isinstance(frame, ImageError)] == lost
     path.write_bytes(content[: len(content) // 2])
     with pytest.raises(ImageError, match="cut short"):
         list(Video(path))

@@ -35,7 +35,7 @@ def test_only_an_unchanged_result_may_be_replaced(tmp_path, suffix):
         write_result(path, TEXTS[suffix])
     elif suffix in CODECS:
         write_video(path, [RGB] * 3, 10)
-        assert (len(list(video := Video(path))), video.damaged) == (3, [])
+        assert [type(frame) for frame in Video(path).frames()] == [np.ndarray] * 3
     else:
         write_picture(path, RGB)
     assert list(path.parent.iterdir()) == [path]

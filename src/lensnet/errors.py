@@ -2,8 +2,11 @@
 
 import importlib
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import ModuleType
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
 
 
 class LensnetError(Exception):
@@ -44,6 +47,14 @@ class LensnetWarning(UserWarning):
 
 def note(message: str) -> None:
     warnings.warn(message, LensnetWarning, stacklevel=3)
+
+
+def attempt(work: Callable[..., Result], *arguments: Any) -> Result | ImageError:
+    """The result, or the fault of its image, so that one bad image stops no other."""
+    try:
+        return work(*arguments)
+    except ImageError as error:
+        return ImageError(str(error))  # its traceback would keep the images in memory
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

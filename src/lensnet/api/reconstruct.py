@@ -2,9 +2,8 @@
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from itertools import chain
 from pathlib import Path
 from typing import Unpack
 
@@ -13,7 +12,7 @@ import torch
 
 from lensnet.api.open_model import open_model
 from lensnet.budget import Progress, Reporter, silent
-from lensnet.errors import ImageError, LensnetError, OutputError, SettingsError, list_some, note
+from lensnet.errors import ImageError, LensnetError, OutputError, SettingsError, attempt, list_some, note
 from lensnet.io.files import PathLike, check_apart
 from lensnet.io.pixels import Image
 from lensnet.io.prefetch import WORKERS, prefetch
@@ -24,7 +23,7 @@ from lensnet.io.writing import check_format, write_picture
 from lensnet.models.model import Continuity, Model
 from lensnet.options import ModelOptions, ReconstructOptions, among, takes_options
 
-FORMATS = ("png", "tiff", "npy")
+_FORMAT_OF = {".png": "png", ".tif": "tiff", ".tiff": "tiff", ".npy": "npy"}
 _MANY_FILES = 32
 _SMALL_MODEL = 5e6  # parameters; several frames of a larger one would take too much memory
 _OTHER_PICTURES = {".gif", ".exr", ".avif", ".heic", ".pdf"}  # not written, but not meant as a folder's name
@@ -63,7 +62,7 @@ def reconstruct(
 
     if output is None:
         if any(map(_is_video, sources)):
-            return np.stack(list(_film(model, [Video(one) if _is_video(one) else one for one in sources], progress)))
+            return np.stack(list(_film(model, sources, progress)))
         return model(sources if sources != paths else captures, progress)
     if len(targets) < len(sources):
         _write_film(model, sources, targets[0], rate, progress)
@@ -90,20 +89,21 @@ def _expand(inputs: Sequence[Path]) -> list[Path]:
 
 
 def _plan(sources: list[Path], output: Path, format: str | None, single: bool, linear: bool) -> list[Path]:
-    if format is not None and format not in FORMATS:
+    if format not in (None, *_FORMAT_OF.values()):
         raise SettingsError(f"There is no format called {format!r}. Choose png, tiff or npy.")
-    if format is not None and any(map(_is_video, [*sources, output])):
+    has_video = any(map(_is_video, [*sources, output]))
+    if format is not None and has_video:
         raise SettingsError(f"A video is written as a video. Leave --format out, and end -o in {', '.join(CODECS)}.")
-    if linear and any(map(_is_video, [*sources, output])):
+    if linear and has_video:
         raise SettingsError("A video cannot hold linear light. Give the frames as files, and a folder to write into.")
     if output.is_dir() or output.suffix.lower() not in READABLE | VIDEOS | _OTHER_PICTURES:
         return [output / _picture_name(source, format or ("tiff" if linear else "png")) for source in sources]
-    if _is_video(output) or any(map(_is_video, sources)):
+    if has_video:
         if output.suffix.lower() not in CODECS:
             raise OutputError(f"{output} cannot be written as a video. End it in one of: {', '.join(CODECS)}.")
     elif not single:
         raise OutputError(f"{output} names one picture, but the input is a folder or several files. Give a folder.")
-    elif not f".{format or ''}".startswith(check_format(output)) and format is not None:
+    elif format not in (None, _FORMAT_OF[check_format(output)]):
         raise OutputError(f"{output} does not end in .{format}. Change its suffix, or leave --format out.")
     return [output]
 
@@ -114,36 +114,25 @@ def _picture_name(source: Path, format: str) -> str:
     return f"{stem}.{'mp4' if _is_video(source) else format}"
 
 
-def _film(model: Model, parts: Sequence[Path | Video], progress: Reporter) -> Iterator[Image]:
+def _film(model: Model, sources: list[Path], progress: Reporter) -> Iterator[Image]:
     """A picture for each frame. A damaged one repeats the last, which keeps the time."""
-    past, picture, faults, count = Continuity(), None, list[str](), 0
+    parts = [Video(source) if _is_video(source) else source for source in sources]
+    total = sum(part.length if isinstance(part, Video) else 1 for part in parts)
+    past, picture, faults, count = Continuity(), None, [], 0
 
-    def read(part: Path | Video) -> Image | Video | ImageError:
-        try:
-            return part if isinstance(part, Video) else model.reader(part)
-        except ImageError as error:
-            return ImageError(str(error))
+    def read(part: Path | Video) -> Iterable[Image | ImageError]:
+        return part.frames() if isinstance(part, Video) else [attempt(model.reader, part)]
 
-    def frames(content: Image | Video | ImageError) -> Iterator[Image | ImageError]:
-        if not isinstance(content, Video):
-            yield content
-            return
-        told = 0
-        for frame in chain(content, [None]):
-            yield from (ImageError(f"Frame {n} of {content.path} is damaged.") for n in content.damaged[told:])
-            told = len(content.damaged)
-            yield from [frame] * (frame is not None)  # type: ignore[misc]
-
-    total = max(sum(part.length if isinstance(part, Video) else 1 for part in parts), 1)
-    for part, content in zip(parts, prefetch(read, parts), strict=True):
-        for frame in frames(content):
-            progress(Progress("Reconstructing", min((count := count + 1) / total, 1)))
-            try:
-                if isinstance(frame, ImageError):
-                    raise frame
-                picture = model.reconstruct(frame, str(part.path) if isinstance(part, Video) else part, past=past)
-            except ImageError as error:
-                faults.append(str(error))
+    for source, frames in zip(sources, prefetch(read, parts), strict=True):
+        name = str(source) if _is_video(source) else source  # a path would be searched for exposure tags
+        for frame in frames:
+            count += 1
+            progress(Progress("Reconstructing", count / max(total, count)))
+            made = frame if isinstance(frame, ImageError) else attempt(model.reconstruct, frame, name, silent, past)
+            if isinstance(made, ImageError):
+                faults.append(str(made))
+            else:
+                picture = made
             if picture is not None:
                 yield picture
     if picture is None:
@@ -153,8 +142,8 @@ def _film(model: Model, parts: Sequence[Path | Video], progress: Reporter) -> It
 
 
 def _write_film(model: Model, sources: list[Path], target: Path, rate: float | None, progress: Reporter) -> None:
-    parts = [Video(source) if _is_video(source) else source for source in sources]
-    write_video(target, _film(model, parts, progress), rate or getattr(parts[0], "rate", DEFAULT_RATE))
+    rate = rate or (Video(sources[0]).rate if _is_video(sources[0]) else DEFAULT_RATE)
+    write_video(target, _film(model, sources, progress), rate)
 
 
 def _write_each(model: Model, targets: dict[Path, Path], rate: float | None, progress: Reporter) -> None:

@@ -1,6 +1,7 @@
 """`simulate`: pairs from photographs or drawn scenes, through a PSF, a calibrated camera or a generated mask."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
@@ -10,7 +11,7 @@ from lensnet.api.open_model import choose_reader
 from lensnet.budget import Progress, Reporter, silent
 from lensnet.data.folders import by_stem
 from lensnet.devices import seeded
-from lensnet.errors import ImageError, OutputError, SettingsError
+from lensnet.errors import ImageError, OutputError, SettingsError, attempt
 from lensnet.io.files import PathLike, check_writable
 from lensnet.io.pixels import check_shape
 from lensnet.io.prefetch import prefetch
@@ -45,30 +46,29 @@ def simulate(
             raise OutputError(f"{folder / name} already exists. Choose another folder.")
     check_writable(folder / "psf.png", overwrite=False)
     paths = {} if photos is None else by_stem(Path(photos), list_photos(photos)[: options.get("count")])
-    total, failures = len(paths) or options.get("count", _DEFAULT_COUNT), list[str]()
+    names = list(paths) or [str(number) for number in range(options.get("count", _DEFAULT_COUNT))]
+    failures: list[str] = []
 
     with seeded(options.get("seed", 0)):
         simulator = _simulator(options)
         framing = simulator.camera.framing
 
-        def read(path: Path) -> Tensor | None:
-            try:
-                return on_screen(read_photo(path), framing)
-            except ImageError as error:
-                failures.append(str(error))
-                return None
+        def make_scene(name: str) -> Tensor:
+            image = read_photo(paths[name]) if paths else procedural_scene(framing.region[2:], framing.channels)
+            return on_screen(image, framing)
 
         def scenes() -> Iterator[tuple[str, Tensor]]:
-            drawn = (on_screen(procedural_scene(framing.region[2:], framing.channels), framing) for _ in range(total))
-            made = prefetch(read, paths.values()) if paths else drawn
-            for done, (name, scene) in enumerate(zip(paths or map(str, range(total)), made, strict=True)):
-                progress(Progress("Simulating", done / total))
-                if scene is not None:
-                    yield name, scene
+            each = prefetch if paths else map  # threads would draw in no repeatable order
+            for done, scene in enumerate(each(partial(attempt, make_scene), names)):
+                progress(Progress("Simulating", done / len(names)))
+                if isinstance(scene, ImageError):
+                    failures.append(str(scene))
+                else:
+                    yield names[done], scene
 
         write_pairs(folder, scenes(), simulator, folder / "psf.png")
     if failures:
-        summary = f"{len(failures)} of {total} photographs failed; the rest were written."
+        summary = f"{len(failures)} of {len(names)} photographs failed; the rest were written."
         raise ImageError("\n".join([summary, *failures]))
     return folder
 

@@ -3,9 +3,9 @@
 import time
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from statistics import fmean
 
@@ -16,7 +16,7 @@ from lensnet.budget import Progress, Reporter, silent
 from lensnet.calibration.field_of_view import picture_region
 from lensnet.data.folders import by_stem, stored_file
 from lensnet.data.pairs import Pair, Pairs, digest, readable, scene_reader
-from lensnet.errors import ImageError, LensnetWarning, PairsError, SettingsError, list_some, note
+from lensnet.errors import ImageError, LensnetWarning, PairsError, SettingsError, attempt, list_some, note
 from lensnet.evaluation.scores import ImageScores, Protocol, Score, Scores
 from lensnet.io.pixels import Image
 from lensnet.io.prefetch import prefetch
@@ -53,7 +53,7 @@ def reconstructed(model: Model, pairs: Pairs) -> Comparisons:
         remarks = past.changes | ({_SEEN} if seen and digest(capture) in seen else set())
         return Comparison(picture, match_channels(truth, picture.shape[1]), remarks, seconds)
 
-    return _each(pairs, Pair.read, compare)
+    return _compare_all(pairs, Pair.read, compare)
 
 
 def predicted(folder: Path, pairs: Pairs) -> Comparisons:
@@ -69,27 +69,19 @@ def predicted(folder: Path, pairs: Pairs) -> Comparisons:
         picture, truth = (match_channels(to_tensor(image)[None], channels) for image in images)
         return Comparison(picture, truth)
 
-    return _each(pairs, lambda pair: (read_picture(files[pair.name]), pair.read_scene()), compare)
+    return _compare_all(pairs, lambda pair: (read_picture(files[pair.name]), pair.read_scene()), compare)
 
 
-def _each(pairs: Pairs, read: Callable[[Pair], tuple[Image, Image]], compare: Callable[..., Comparison]) -> Comparisons:
-    """A pair that is damaged stops no other, unless all are."""
-
-    def attempt(work: Callable[..., object], *arguments: object) -> object:
-        try:
-            return work(*arguments)
-        except ImageError as error:
-            return ImageError(str(error))  # its traceback would keep the images in memory
-
-    def outcomes() -> Iterator:
-        faults = 0
-        for pair, images in zip(pairs.items, prefetch(lambda pair: attempt(read, pair), pairs.items), strict=True):
-            outcome = attempt(compare, pair, *images) if isinstance(images, tuple) else images
-            if isinstance(outcome, ImageError) and (faults := faults + 1) == len(pairs):
-                raise outcome
-            yield pair, outcome
-
-    return outcomes()
+def _compare_all(pairs: Pairs, read: Callable[[Pair], tuple], compare: Callable[..., Comparison]) -> Comparisons:
+    """Reading runs ahead of comparing. A pair that is damaged stops no other, unless all are."""
+    faults = 0
+    for pair, images in zip(pairs.items, prefetch(partial(attempt, read), pairs.items), strict=True):
+        made = images if isinstance(images, ImageError) else attempt(compare, pair, *images)
+        if isinstance(made, ImageError):
+            faults += 1
+            if faults == len(pairs):
+                raise made
+        yield pair, made
 
 
 def with_fitted_gain(pictures: Tensor, truths: Tensor, region: Box | None = None) -> Tensor:
@@ -143,29 +135,31 @@ def score(
                 "{} is {}x{}, but its reconstruction is {}x{}. ".format(pair.scene, *size, *size_of(picture))
                 + "Score against scenes like those that the model was made from."
             )
-        region = region or (scale_box(*pairs.region, size) if pairs.region else _find_region(pairs, size))
+        region = region or _own_region(pairs, size)
         if not lies_within(region, size) or min(region[2:]) < SMALLEST_SSIM_SIDE:
             raise SettingsError(
                 f"The region {region} does not fit {pair.scene}, which is {size[0]}x{size[1]}. "
                 f"Give top, left, height and width inside it, at least {SMALLEST_SSIM_SIDE} pixels a side."
             )
-        picture, truth = (
-            (with_fitted_gain(picture, truth, region) if fit_gain else picture).clamp(0, 1),
-            truth.clamp(0, 1),
-        )
+        if fit_gain:
+            picture = with_fitted_gain(picture, truth, region)
+        picture, truth = picture.clamp(0, 1), truth.clamp(0, 1)
         frame = compare(picture, truth)
         inside = frame if region == (0, 0, *size) else compare(crop(picture, region), crop(truth, region))
         images.append(ImageScores(pair.name, frame, inside))
         remarks.update(made.remarks)
     if remarks[_SEEN]:
         note(f"{remarks[_SEEN]} of {len(images)} pairs are {_SEEN}, so the scores flatter it. Score other pairs.")
-    told = tuple(f"{count} of {len(images)} were {remark}" for remark, count in sorted(remarks.items()))
-    told += (f"{len(left_out)} of {len(pairs)} pairs could not be scored: {list_some([*left_out])}",) * bool(left_out)
+    told = [f"{count} of {len(images)} were {remark}" for remark, count in sorted(remarks.items())]
+    if left_out:
+        told.append(f"{len(left_out)} of {len(pairs)} pairs could not be scored: {list_some([*left_out])}")
     scaling = "times one gain fitted on the region, clamped to [0, 1], range 1" if fit_gain else Protocol.scaling
-    protocol = Protocol(region or (0, 0, 0, 0), source, lpips.backbone if lpips else None, scaling, remarks=told)
+    protocol = Protocol(region or (0, 0, 0, 0), source, lpips.backbone if lpips else None, scaling, remarks=tuple(told))
     return Scores(method, protocol, images, left_out)
 
 
-def _find_region(pairs: Pairs, size: Size) -> Box:
+def _own_region(pairs: Pairs, size: Size) -> Box:
+    if pairs.region:
+        return scale_box(*pairs.region, size)
     scenes = readable(pair.scene for pair in pairs.spread(_REGION_PAIRS).items)
     return picture_region(reduce(torch.maximum, (resize(to_tensor(one)[None], size)[0].amax(0) for one in scenes)))

@@ -31,9 +31,12 @@ class Video:
         rate = self._file.get(cv2.CAP_PROP_FPS)
         self.rate = rate if math.isfinite(rate) and rate > 0 else DEFAULT_RATE
         self.length = max(int(self._file.get(cv2.CAP_PROP_FRAME_COUNT)), 0)  # as the file claims
-        self.damaged: list[int] = []  # the frames passed over so far, counted from 0
 
     def __iter__(self) -> Iterator[Image]:
+        return (frame for frame in self.frames() if not isinstance(frame, ImageError))
+
+    def frames(self) -> Iterator[Image | ImageError]:
+        """In order, with a fault in the place of each that is damaged."""
         count, failures, last = 0, 0, -math.inf
         while failures < _PATIENCE:
             found, pixels = self._file.read()
@@ -41,16 +44,19 @@ class Video:
             if not found or (failures and not self._packets.get(time)):  # up to a key frame, they build on the lost one
                 failures = 1 if found else failures + 1
                 continue
-            if failures:
-                self.damaged += range(count, count := max(round(time * self.rate / 1000), count + 1))
-            count, failures, last = count + 1, 0, time
+            number = max(round(time * self.rate / 1000), count + 1) if failures else count
+            yield from map(self._damaged, range(count, number))
             yield as_image(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), str(self.path))
+            count, failures, last = number + 1, 0, time
         if count == 0:
             raise ImageError(f"{self.path} is damaged or cut short: no frame can be read. Copy it again.")
-        if count < self.length:
-            self.damaged += range(count, count := count + sum(time > last for time in self._packets))
-        if count < 0.9 * self.length - 2:  # some containers only estimate their length
-            raise ImageError(f"{self.path} is cut short after {count} frames. Copy it again.")
+        stored = count + sum(time > last for time in self._packets) if count < self.length else count
+        if stored < 0.9 * self.length - 2:  # some containers only estimate their length
+            raise ImageError(f"{self.path} is cut short after {stored} frames. Copy it again.")
+        yield from map(self._damaged, range(count, stored))
+
+    def _damaged(self, number: int) -> ImageError:
+        return ImageError(f"Frame {number} of {self.path} is damaged.")
 
     @cached_property
     def _packets(self) -> dict[float, bool]:
