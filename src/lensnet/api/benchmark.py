@@ -17,13 +17,12 @@ from lensnet.api.open_model import choose_reader, open_model
 from lensnet.api.train import choose_budget, train
 from lensnet.benchmarking.figures import draw_comparison, draw_scatter
 from lensnet.benchmarking.published import TABLES
-from lensnet.benchmarking.row import Row
-from lensnet.benchmarking.tables import write_tables
+from lensnet.benchmarking.tables import Row, write_tables
 from lensnet.budget import Progress, Reporter, silent
 from lensnet.data.layouts import PairsSource, open_data_set
 from lensnet.data.pairs import Pair, Pairs, digest
 from lensnet.devices import choose_device
-from lensnet.errors import ImageError, LensnetError, OutputError, PairsError, SettingsError, list_some
+from lensnet.errors import ImageError, LensnetError, OutputError, PairsError, SettingsError, attempt, list_some
 from lensnet.evaluation.scores import Protocol
 from lensnet.evaluation.scoring import Comparison, Comparisons, predicted, reconstructed, score
 from lensnet.io.files import PathLike, claim
@@ -42,8 +41,8 @@ from lensnet.training.recipes import RECIPES, find_recipe
 from lensnet.training.settings import read_config
 
 _BUILT_IN = (*SOLVERS, "calibrated", *RECIPES)
-_EXAMPLES = 2
 _WRITTEN = ("run.json", "table.md", "table.csv", "table.tex", "table.json", "comparison.png", "psnr-ssim.png")
+_MODEL, _ROW, _EXAMPLES = "model.safetensors", "row.json", ("example-0.png", "example-1.png")  # of each method
 
 
 @takes_options
@@ -55,23 +54,24 @@ def benchmark(
     A method that fails has its `error` in its row, and stops no other.
     """
     names, folder = _expand(options.get("methods", "table1,lensnet-lite")), Path(output)
-    (values, source), reader = read_config(options.get("config")), choose_reader(options)
-    for name in RECIPES.keys() & names:
+    values, source = read_config(options.get("config"))
+    for name in RECIPES.keys() & names:  # a mistake should not wait for that method's turn
         RECIPES[name].configure(name, _for_method(values, name), source)
     budget = choose_budget(options, epochs if isinstance(epochs := values.get("epochs"), int) else 0)
+    reader, placing = choose_reader(options), among(options, Placing)
     data_set = open_data_set(pairs, reader)
     if "test" not in options and "all" in data_set.splits:
         raise PairsError(f"{data_set.source} has no test split. Give --test PAIRS.")
     training = data_set.pairs("train", options.get("limit"))
     tested = open_data_set(options["test"], reader) if "test" in options else data_set
     testing = tested.pairs("test", options.get("test_limit"))
-    group, placing = ProcessGroup(choose_device(options.get("device", "auto"))), among(options, Placing)
+    group = ProcessGroup(choose_device(options.get("device", "auto")))
     lpips, seed, overwrite = options.get("lpips"), options.get("seed", 0), options.get("overwrite", False)
     perceptual = Lpips(lpips).to(group.device) if lpips else None
     given = open_psf(options["psf"], reader) if "psf" in options else published_psf(training)
     calibrated = cache(lambda: group.from_leader(lambda: calibrate(training, reader=reader)))
 
-    def make(name: str, place: Path, report: Reporter, resume: bool) -> Model | Path:
+    def make(name: str, report: Reporter) -> Model | Path:
         if name in SOLVERS:
             return open_model(psf=given or calibrated(), method=name, **placing)
         if name == "calibrated":
@@ -79,25 +79,34 @@ def benchmark(
         if name not in RECIPES and Path(name).exists():
             return Path(name) if Path(name).is_dir() else open_model(model=name, **placing)
         recipe, config = find_recipe(name), _for_method(values, name)
-        loss = lpips if recipe.configure(name, config, source)[0].lpips != "none" else None
-        chosen: Any = {"psf": given if recipe.needs == "measured psf" else None, "lpips": loss, "overwrite": overwrite}
-        chosen |= {
-            "method": name,
-            "config": config,
-            "seed": seed,
-            "reader": reader,
-            "resume": resume and name in RECIPES,
+        settings, _ = recipe.configure(name, config, source)
+        path = _place(folder, name) / _MODEL if name in RECIPES else None
+        own = {
+            "psf": given if recipe.needs == "measured psf" else None,
+            "lpips": lpips if settings.lpips != "none" else None,
+            "resume": path is not None and goes_on,
         }
-        path = place / "model.safetensors" if name in RECIPES else None
-        model = train(training, path, progress=report, **chosen | budget | placing)
+        common = {"seed": seed, "reader": reader, "overwrite": overwrite} | budget | placing
+        model = train(training, path, method=name, config=config, progress=report, **own | common)
         if model.provenance.get("training", {}).get("interrupted"):
             raise KeyboardInterrupt
         return model
 
-    def describe_run() -> tuple[dict[str, Any], bool]:
+    def run_method(name: str) -> Row:
+        place, report = _place(folder, name), partial(_report, progress, name)
+        # Outside files and code may have changed since.
+        if name in _BUILT_IN and (kept := group.from_leader(lambda: _kept_row(place))):
+            return kept
+        try:
+            method = make(name, report)
+            return group.from_leader(lambda: _score(name, method, testing, place, perceptual, report))
+        except Exception as error:  # an outside method may raise anything
+            return Row(name, error=str(error) if isinstance(error, LensnetError) else repr(error))
+
+    with claim(folder / "run.json") if group.leads else nullcontext():
         run = {
-            "training pairs": _signature_apart(training, testing),
-            "test pairs": testing.signature(),
+            "training pairs": group.from_leader(lambda: _signature_apart(training, testing)),
+            "test pairs": group.from_leader(testing.signature),
             "budget": budget,
             "config": values,
             "seed": seed,
@@ -105,21 +114,8 @@ def benchmark(
             "psf": given and given.signature(),
             "precision": options.get("precision", "auto"),
         }
-        return run, _record(folder, run, names, overwrite)
-
-    with claim(folder / "run.json") if group.leads else nullcontext():
-        (run, goes_on), rows = group.from_leader(describe_run), []
-        for name in names:
-            place, report = folder / _folder_name(name), partial(_report, progress, name)
-            # Outside files and code may have changed since.
-            if name in _BUILT_IN and (row := group.from_leader(partial(_kept_row, place))):
-                rows.append(row)
-                continue
-            try:
-                method = make(name, place, report, goes_on)
-                rows.append(group.from_leader(partial(_score, name, method, testing, place, perceptual, report)))
-            except Exception as error:  # an outside method may raise anything
-                rows.append(Row(name, error=str(error) if isinstance(error, LensnetError) else repr(error)))
+        goes_on = group.from_leader(lambda: _record(folder, run, names, overwrite))
+        rows = [run_method(name) for name in names]
         group.from_leader(lambda: _publish(folder, rows, run, training, testing, data_set.published))
     return rows
 
@@ -150,9 +146,8 @@ def _signature_apart(training: Pairs, testing: Pairs) -> str:
     """Of all the training captures and of some scenes. None may be a test capture too, under any name."""
 
     def identify(pair: Pair) -> int:
-        with suppress(ImageError):
-            return digest(pair.capture.read())
-        return 0
+        capture = attempt(pair.capture.read)
+        return 0 if isinstance(capture, ImageError) else digest(capture)
 
     known = list(prefetch(identify, (*training.items, *training.validation)))
     seen, tested = set(known) - {0}, zip(testing.items, prefetch(identify, testing.items), strict=True)
@@ -164,9 +159,7 @@ def _signature_apart(training: Pairs, testing: Pairs) -> str:
 def _record(folder: Path, run: dict[str, Any], names: list[str], overwrite: bool) -> bool:
     """Whether the folder holds an earlier part of this run. Under `overwrite`, another run's scores are dropped."""
     record, text = folder / "run.json", json.dumps(run, indent=1, default=str)
-    own = [
-        folder / _folder_name(name) / file for name in names for file in ("row.json", "example-0.png", "example-1.png")
-    ]
+    own = [_place(folder, name) / file for name in names for file in (_ROW, *_EXAMPLES)]
     for path in (*map(folder.joinpath, _WRITTEN), *own):
         check_replaceable(path, overwrite=overwrite)
     earlier = None
@@ -179,63 +172,63 @@ def _record(folder: Path, run: dict[str, Any], names: list[str], overwrite: bool
             "Choose another folder, or pass --overwrite."
         )
     for name in _BUILT_IN if changed and overwrite else ():
-        (folder / name / "row.json").unlink(missing_ok=True)
+        (folder / name / _ROW).unlink(missing_ok=True)
     write_result(record, text.encode())
     return not changed
 
 
 def _kept_row(place: Path) -> Row | None:
-    return Row(**json.loads((place / "row.json").read_bytes())) if (place / "row.json").exists() else None
+    return Row(**json.loads((place / _ROW).read_bytes())) if (place / _ROW).exists() else None
 
 
-def _folder_name(method: str) -> str:
+def _place(folder: Path, method: str) -> Path:
     plain = re.sub(r"[^\w-]+", "-", method, flags=re.ASCII)[-40:].strip("-")
-    return method if method in _BUILT_IN else f"{plain}-{zlib.crc32(os.fsencode(method)):08x}"
+    return folder / (method if method in _BUILT_IN else f"{plain}-{zlib.crc32(os.fsencode(method)):08x}")
+
+
+def _examples(testing: Pairs) -> dict[Pair, str]:
+    """The pairs whose pictures are kept, with the names of their files."""
+    return dict(zip(testing.spread(len(_EXAMPLES)).items, _EXAMPLES, strict=False))
 
 
 def _score(name: str, method: Model | Path, testing: Pairs, place: Path, lpips: Lpips | None, report: Reporter) -> Row:
     """`method` is a model, or a folder of predictions. A few of its pictures are kept."""
-    seconds, examples = [], testing.spread(_EXAMPLES).items
+    seconds, examples = [], _examples(testing)
 
-    def watched(comparisons: Comparisons) -> Comparisons:
-        for pair, made in comparisons:
+    def watched() -> Comparisons:
+        for pair, made in predicted(method, testing) if isinstance(method, Path) else reconstructed(method, testing):
             if isinstance(made, Comparison):
                 seconds.append(made.seconds)
                 if pair in examples:
-                    write_picture(place / f"example-{examples.index(pair)}.png", to_array(made.picture[0]))
+                    write_picture(place / examples[pair], to_array(made.picture[0]))
             yield pair, made
 
-    comparisons = predicted(method, testing) if isinstance(method, Path) else reconstructed(method, testing)
-    row = Row(name, score(watched(comparisons), testing, name, None, lpips, report).as_dict())
+    row = Row(name, score(watched(), testing, name, None, lpips, report).as_dict())
     if isinstance(method, Model):
         steps = method.provenance.get("training", {}).get("steps")
-        row = replace(
-            row, parameters=method.parameter_count, milliseconds=1000 * median(seconds[1:] or seconds), steps=steps
-        )
-    write_result(place / "row.json", json.dumps(asdict(row)).encode())
+        row = Row(name, row.scores, method.parameter_count, 1000 * median(seconds[1:] or seconds), steps)
+    write_result(place / _ROW, json.dumps(asdict(row)).encode())
     return row
 
 
 def _publish(folder: Path, rows: list[Row], run: dict[str, Any], training: Pairs, testing: Pairs, name: str) -> None:
     scored = [row for row in rows if not row.error]
     ((unit, amount),) = run["budget"].items()
-    protocol = Protocol(**scored[0].scores["protocol"] | {"remarks": ()}) if scored else ""
+    protocol = Protocol(**scored[0].scores["protocol"] | {"remarks": ()}) if scored else None
+    remarks = "".join(f" {row.method}: {remark}." for row in scored for remark in row.scores["protocol"]["remarks"])
     caption = (
         f"{len(training)} training pairs; {amount:g} {unit} for each network; {len(testing)} test pairs. "
-        f"Means with 95% intervals over the test pairs. {protocol}"
-    ) + "".join(f" {row.method}: {remark}." for row in scored for remark in row.scores["protocol"]["remarks"])
+        f"Means with 95% intervals over the test pairs. {protocol or ''}{remarks}"
+    )
     write_tables(folder, rows, run, caption, name)
-    if isinstance(protocol, Protocol):
-        examples = [
-            {"Capture": pair.capture.read()}
-            | {
-                f" {row.method} ": read_image(folder / _folder_name(row.method) / f"example-{number}.png")
-                for row in scored
-            }
-            | {"Scene": pair.read_scene()}
-            for number, pair in enumerate(testing.spread(_EXAMPLES).items)
-            if not any(pair.name in row.scores["left_out"] for row in scored)
-        ]
-        if examples:
-            draw_comparison(folder / "comparison.png", examples, protocol.region)
-        draw_scatter(folder / "psnr-ssim.png", scored)
+    if protocol is None:
+        return
+    examples = []
+    for pair, file in _examples(testing).items():
+        if not any(pair.name in row.scores["left_out"] for row in scored):
+            # The spaces keep a method called Scene from the scene's place.
+            pictures = {f" {row.method} ": read_image(_place(folder, row.method) / file) for row in scored}
+            examples.append({"Capture": pair.capture.read(), **pictures, "Scene": pair.read_scene()})
+    if examples:
+        draw_comparison(folder / "comparison.png", examples, protocol.region)
+    draw_scatter(folder / "psnr-ssim.png", scored)

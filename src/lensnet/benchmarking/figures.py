@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lensnet.benchmarking.row import Row
+from lensnet.benchmarking.tables import Row
 from lensnet.io.pixels import Image
 from lensnet.optics.framing import Box
 from lensnet.report import save_figure, show_image

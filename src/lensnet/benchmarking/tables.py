@@ -3,13 +3,14 @@
 import csv
 import io
 import json
+import math
 import re
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from statistics import fmean, stdev
 from typing import Any
 
 from lensnet.benchmarking.published import CAVEAT, PUBLISHED
-from lensnet.benchmarking.row import Row
 from lensnet.io.results import write_result
 
 _MEASURES = {
@@ -30,6 +31,28 @@ _LATEX = {
     **{character: "{" + character + "}" for character in "[]*"},
     **{character: "\\" + character for character in "&%$#_{}"},
 }
+
+
+@dataclass(frozen=True)
+class Row:
+    """What a benchmark found of one method."""
+
+    method: str
+    scores: dict[str, Any] = field(default_factory=dict, repr=False)  # as `evaluate` writes them
+    parameters: int | None = None
+    milliseconds: float | None = None  # the median for a frame
+    steps: int | None = None
+    error: str = ""
+
+    def interval(self, part: str, measure: str) -> tuple[float, float] | None:
+        """The mean over test images, and half the width of its 95% confidence interval."""
+        from scipy.special import stdtrit
+
+        values = [image[part][measure] for image in self.scores.get("images", [])]
+        if not values or values[0] is None:
+            return None
+        count = len(values)
+        return fmean(values), float(stdtrit(count - 1, 0.975)) * stdev(values) / math.sqrt(count) if count > 1 else 0.0
 
 
 def write_tables(folder: Path, rows: list[Row], run: dict[str, Any], caption: str, data_set: str) -> None:
