@@ -35,9 +35,8 @@ class Budget:
         start, step = time.monotonic(), first_step
         while step < self.steps:
             spent = time.monotonic() - start
-            if (
-                start + spent + spent / max(step - first_step, 1) >= self.deadline
-            ):  # one more step like the others would not fit
+            one_step = spent / max(step - first_step, 1)
+            if start + spent + one_step >= self.deadline:
                 return
             yield max(step / self.steps, first_fraction + (1 - first_fraction) * spent / (self.deadline - start))
             step += 1

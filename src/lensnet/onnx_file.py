@@ -31,13 +31,11 @@ class _Whole(nn.Module):
         self.view = model.module.field_of_view(self.size)
 
     def forward(self, captures: Tensor) -> Tensor:
-        *_, (_, light) = self.module.steps(
-            *self.module.camera.preprocess(captures / self.exposure if self.exposure else captures)
-        )
-        exposure = light.new_ones(()) if self.exposure else find_exposure(self.module.camera, light)
-        return self.display.apply(
-            self.module.develop(light, None if self.display.linear else exposure, self.size), self.view
-        )
+        camera = self.module.camera
+        *_, (_, light) = self.module.steps(*camera.preprocess(captures / self.exposure if self.exposure else captures))
+        exposure = light.new_ones(()) if self.exposure else find_exposure(camera, light)
+        pictures = self.module.develop(light, None if self.display.linear else exposure, self.size)
+        return self.display.apply(pictures, self.view)
 
 
 @torch.no_grad()

@@ -35,13 +35,10 @@ def draw_report(model: Model, pairs: Pairs, path: Path, title: str = "pairs that
         shown = [(pair, made) for pair, made in reconstructed(model, pairs) if isinstance(made, Comparison)]
     for column, (pair, made) in enumerate(shown):
         capture, picture, truth = pair.capture.read(), made.picture, made.truth
-        show_image(figure.add_subplot(grid[0, column]), capture / max(capture.max(), 1e-9), f"Capture {pair.name}")
-        show_image(
-            figure.add_subplot(grid[1, column]),
-            to_array(picture[0]),
-            f"Reconstruction, {float(psnr(picture, truth)):.1f} dB",
-        )
-        show_image(figure.add_subplot(grid[2, column]), to_array(truth[0]), "Scene")
+        above, middle, below = (figure.add_subplot(grid[row, column]) for row in range(3))
+        show_image(above, capture / max(capture.max(), 1e-9), f"Capture {pair.name}")
+        show_image(middle, to_array(picture[0]), f"Reconstruction, {float(psnr(picture, truth)):.1f} dB")
+        show_image(below, to_array(truth[0]), "Scene")
     if shows_camera:
         _draw_camera(model, [figure.add_subplot(grid[row, column]) for row in (3, 4) for column in range(_COLUMNS)])
     else:
@@ -88,28 +85,23 @@ def _draw_camera(model: Model, panels: list[Axes]) -> None:
         psf = camera.point_image(*place).relu()
         show_image(axes, to_array(psf / psf.max()) ** 0.6, f"PSF of a point at the {name}")
     seen = model.module.get_buffer("prior.support") * camera.falloff.relu()
-    show_image(panels[3], to_array(seen / seen.max()), "Field of view and its falloff")
-    show_image(
-        panels[4], to_array(0.5 + 2 * (camera.flat / camera.flat.mean() - 1)), "Flat field (grey is the mean; ±25%)"
-    )
+    field, flat, tone, noise, errors = panels[len(places) :]
+    show_image(field, to_array(seen / seen.max()), "Field of view and its falloff")
+    show_image(flat, to_array(0.5 + 2 * (camera.flat / camera.flat.mean() - 1)), "Flat field (grey is the mean; ±25%)")
 
-    tone, noise, errors = panels[5:]
-    for knots, light, colour in zip(
-        camera.knots.cpu(), camera.tone.cpu(), "rgb" if len(camera.tone) == 3 else "k", strict=True
-    ):
+    colours = "rgb" if len(camera.tone) == 3 else "k"
+    for knots, light, colour in zip(camera.knots.cpu(), camera.tone.cpu(), colours, strict=True):
         tone.plot(knots, light, colour)
     tone.set(xlabel="Scene value", ylabel="Light")
     tone.set_title("Tone curve", fontsize=10)
+
     spectrum = camera.noise[:1].log10()
-    show_image(
-        noise,
-        to_array((spectrum - spectrum.min()) / (spectrum.max() - spectrum.min() + 1e-6)) ** 0.5,
-        "Noise by frequency (0 at top left)",
-    )
+    spectrum = (spectrum - spectrum.min()) / (spectrum.max() - spectrum.min() + 1e-6)
+    show_image(noise, to_array(spectrum) ** 0.5, "Noise by frequency (0 at top left)")
+
     bands = model.provenance["prediction_errors"]
-    errors.semilogx(
-        [band["up_to_cycles_per_pixel"] for band in bands], [band["relative_error"] for band in bands], "o-"
-    )
+    frequencies = [band["up_to_cycles_per_pixel"] for band in bands]
+    errors.semilogx(frequencies, [band["relative_error"] for band in bands], "o-")
     errors.set(xlabel="Cycles a pixel", ylabel="Error / capture", ylim=(0, 1.1))
     errors.set_title("Predicting unseen captures", fontsize=10)
     errors.grid(alpha=0.3)

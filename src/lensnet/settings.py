@@ -29,9 +29,8 @@ def build_settings(kind: type[Settings], values: Mapping[str, Any], source: str)
         if key not in types:
             raise SettingsError(f"{source} has the unknown key {key!r}. The keys are: {', '.join(types)}.")
         if not _fits(value, types[key]):
-            wanted = " or ".join(
-                getattr(part, "__name__", str(part)) for part in typing.get_args(types[key]) or [types[key]]
-            )
+            choices = typing.get_args(types[key]) or [types[key]]
+            wanted = " or ".join(getattr(choice, "__name__", str(choice)) for choice in choices)
             raise SettingsError(f"{source} gives {key} the value {value!r}. Give {wanted}.")
     try:
         return kind(**{key: tuple(value) if isinstance(value, list) else value for key, value in values.items()})

@@ -31,10 +31,8 @@ def open_model(**options: Unpack[ModelOptions]) -> Model:
     if not 0 < options.get("exposure", 1) < 1e12:
         raise SettingsError("--exposure is a factor above 0. Give one.")
     if given is None:
-        settings, source = (
-            build_settings(SolverSettings, solver, "The command"),
-            open_psf(options["psf"], choose_reader(options)),
-        )
+        settings = build_settings(SolverSettings, solver, "The command")
+        source = open_psf(options["psf"], choose_reader(options))
         reader = choose_reader(options, source.reader)
         dark = to_tensor(reader(options["dark"], "The dark frame")) if "dark" in options else None
         background = to_tensor(reader(options["background"], "The background")) if "background" in options else None

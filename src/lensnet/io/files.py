@@ -99,8 +99,11 @@ def _sweep(folder: Path, period: float) -> None:
             import psutil  # type: ignore[import-untyped]
 
             with suppress(OSError):
-                here = writer[1] == _HOST
-                if not psutil.pid_exists(int(writer[2])) if here else time.time() - path.stat().st_mtime > 86_400:
+                if writer[1] == _HOST:
+                    abandoned = not psutil.pid_exists(int(writer[2]))
+                else:
+                    abandoned = time.time() - path.stat().st_mtime > 86_400
+                if abandoned:
                     path.unlink()
 
 

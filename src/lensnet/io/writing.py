@@ -36,11 +36,11 @@ def encode_image(image: Image, suffix: str, *, deep: bool = False, linear: bool 
         import tifffile
 
         pixels = np.asarray(image, np.float32) if linear else (image.clip(0, 1) * 65535).round().astype(np.uint16)
-        layout: dict = {
-            "photometric": "rgb" if bands == 3 else "minisblack",
-            "planarconfig": "contig" if bands > 1 else None,
-        }
-        tifffile.imwrite(buffer, pixels if bands > 1 else pixels.reshape(image.shape[:2]), **layout)
+        colours = "rgb" if bands == 3 else "minisblack"
+        if bands == 1:
+            tifffile.imwrite(buffer, pixels.reshape(image.shape[:2]), photometric=colours)
+        else:
+            tifffile.imwrite(buffer, pixels, photometric=colours, planarconfig="contig")
     else:
         return cv2.imencode(suffix, to_bgr(image, deep=deep or suffix != ".png"))[1].tobytes()
     return buffer.getvalue()
