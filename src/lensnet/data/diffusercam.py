@@ -45,11 +45,11 @@ def upright_psf(pixels: np.ndarray) -> np.ndarray:
 def _numbered(folders: list[Path]) -> dict[str, Path]:
     """`im10.npy` and `im10.jpg.tiff` are one picture. The array is preferred."""
     found: dict[int, Path] = {}
-    for path in (path for folder in folders for path in list_images(folder)):
-        if (match := re.match(r"im([0-9]+)\.", path.name.lower())) and (
-            int(match[1]) not in found or path.suffix == ".npy"
-        ):
-            found[int(match[1])] = path
+    for folder in folders:
+        for path in list_images(folder):
+            match = re.match(r"im([0-9]+)\.", path.name.lower())
+            if match and (int(match[1]) not in found or path.suffix == ".npy"):
+                found[int(match[1])] = path
     if not found:
         raise PairsError(f"{folders[0]} holds no files named as im2.npy. For other names, use lensless/ and lensed/.")
     return {f"im{number}": found[number] for number in sorted(found)}

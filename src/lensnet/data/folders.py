@@ -28,9 +28,8 @@ def find_psf(*folders: Path, read: Read = read_pixels, stems: tuple[str, ...] = 
 def by_stem(folder: Path, paths: Iterable[Path] | None = None) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for path in list_images(folder) if paths is None else paths:
-        # macOS and other systems spell accented names differently.
-        if found.setdefault(unicodedata.normalize("NFC", path.stem), path) != path:
-            other = found[unicodedata.normalize("NFC", path.stem)]
+        stem = unicodedata.normalize("NFC", path.stem)  # macOS and other systems spell accented names differently
+        if (other := found.setdefault(stem, path)) != path:
             raise PairsError(f"{other} and {path.name} share a name. Remove one of them.")
     if not found:
         raise PairsError(f"{folder} holds no images. Put PNG, TIFF, JPEG or array files in it.")

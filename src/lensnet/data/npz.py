@@ -8,9 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from lensnet.data.blocks import kept_blocks
+from lensnet.data.pairs import kept_blocks
 from lensnet.errors import PairsError
 from lensnet.io.containers import array_header
+
+Bookmark = tuple["zlib._Decompress", int]  # the decompressor's state, and its place in the file
 
 _MOST_BOOKMARKS = 1024  # of about 50 kB each
 _CHUNK = 1 << 14
@@ -52,9 +54,7 @@ class NpzArray:
                 self._bookmarks.append(end)
         return content
 
-    def _inflate(
-        self, bookmark: "tuple[zlib._Decompress, int]", size: int
-    ) -> "tuple[bytes, tuple[zlib._Decompress, int]]":
+    def _inflate(self, bookmark: Bookmark, size: int) -> tuple[bytes, Bookmark]:
         inflater, parts = bookmark[0].copy(), []
         with self.path.open("rb") as file:
             file.seek(bookmark[1])

@@ -1,11 +1,13 @@
 """A lazy, indexed set of captures and scenes."""
 
 import hashlib
+import threading
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,7 +18,10 @@ from lensnet.io.reading import Reader, naming_faults
 from lensnet.optics.fourier import Size
 from lensnet.optics.framing import Box
 
+Block = TypeVar("Block")
+
 _SHUFFLED_BLOCKS = 4
+_KEPT_BLOCKS = _SHUFFLED_BLOCKS + 2  # reading runs a little ahead
 _WHITE_SAMPLES = 8
 
 
@@ -93,6 +98,17 @@ class Pairs:
         blocks = [pair.block or 0 for pair in self.items]
         turns = random.permutation(max(blocks) + 1)[blocks] // _SHUFFLED_BLOCKS
         return [self.items[index] for index in np.argsort(turns + random.random(len(self)))]
+
+
+def kept_blocks(unpack: Callable[[int], Block], thinning: int = 1) -> Callable[[int], Block]:
+    """Keeps the last few, or `thinning` times as many. One thread at a time, so that two never unpack the same."""
+    cached, lock = lru_cache(_KEPT_BLOCKS * thinning)(unpack), threading.Lock()
+
+    def get(number: int) -> Block:
+        with lock:
+            return cached(number)
+
+    return get
 
 
 def digest(image: Image) -> int:

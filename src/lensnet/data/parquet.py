@@ -10,10 +10,9 @@ import cv2
 import numpy as np
 
 from lensnet.data import diffusercam
-from lensnet.data.blocks import kept_blocks
 from lensnet.data.dataset import DataSet
 from lensnet.data.folders import find_psf
-from lensnet.data.pairs import Pair, Stored, readable
+from lensnet.data.pairs import Pair, Stored, kept_blocks, readable
 from lensnet.data.rigs import DIFFUSERCAM, FRAME, find_rig
 from lensnet.errors import PairsError, list_some, note
 from lensnet.io.containers import encoded_entry
@@ -63,9 +62,8 @@ def open_parquet(folder: Path, name: str = "", mask: int | None = None) -> DataS
 
     # A mixture's masks/ holds the patterns on its LCD, which are no PSFs.
     psf = find_psf(folder, read=read_psf, stems=_PSFS) if len(table.masks) < 2 else None
-    region, published = (
-        (diffusercam.REGION, "DiffuserCam") if rig is DIFFUSERCAM else (rig.box and (rig.box, FRAME), "")
-    )
+    published = "DiffuserCam" if rig is DIFFUSERCAM else ""
+    region = diffusercam.REGION if published else rig.box and (rig.box, FRAME)
     mixed = table.masks if mask is None and len(table.masks) > 1 else ()
     return DataSet(name, splits, psf, region, published, masks=mixed)
 
@@ -138,7 +136,6 @@ class _Table:
         frame = self.frame()
         top, left, height, width = scale_box(self.rig.box, FRAME, frame)
         framed = np.zeros((*frame, *scene.shape[2:]), scene.dtype)
-        framed[top : top + height, left : left + width] = cv2.resize(
-            scene, (width, height), interpolation=cv2.INTER_AREA
-        )
+        photograph = cv2.resize(scene, (width, height), interpolation=cv2.INTER_AREA)
+        framed[top : top + height, left : left + width] = photograph
         return framed
