@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -73,3 +74,32 @@ def test_other_test_pairs_of_the_same_names_get_no_old_scores(camera, tmp_path):
         lensnet.benchmark(camera / "train", tmp_path / "out", test=second, **options)
     (row,) = lensnet.benchmark(camera / "train", tmp_path / "out", test=second, overwrite=True, **options)
     assert row.scores["frame"]["psnr"] == lensnet.evaluate(second, psf=camera / "psf.png", method="wiener").frame.psnr
+
+
+def test_scores_whose_record_is_gone_are_taken_again(camera, tmp_path):
+    options = {"methods": "wiener", "test": camera / "test", "psf": camera / "psf.png", "limit": 6}
+    lensnet.benchmark(camera / "train", tmp_path, test_limit=2, **options)
+    (tmp_path / "run.json").unlink()
+    (row,) = lensnet.benchmark(camera / "train", tmp_path, test_limit=3, **options)
+    assert len(row.scores["images"]) == 3
+
+
+def test_an_overwriting_benchmark_goes_on_past_the_last_ones_models(camera, tmp_path):
+    def stop(progress):
+        raise KeyboardInterrupt
+
+    options = {"test": camera / "test", "psf": camera / "psf.png", "limit": 12, "config": {"width": 2}}
+    run = partial(lensnet.benchmark, camera / "train", tmp_path, methods="wiener,tiknet", **options)
+    run(steps=1)
+    with pytest.raises(KeyboardInterrupt):
+        run(steps=2, overwrite=True, progress=stop)
+    _, row = run(steps=2, overwrite=True)
+    assert (row.error, row.steps) == ("", 2)
+
+
+def test_a_saved_gamma_changes_no_score(camera, tmp_path):
+    path = tmp_path / "m.safetensors"
+    lensnet.open_model(psf=camera / "psf.png", method="wiener", gamma=2).save(path)
+    (row,) = lensnet.benchmark(camera / "train", tmp_path / "out", test=camera / "test", methods=[path], limit=6)
+    plain = lensnet.evaluate(camera / "test", psf=camera / "psf.png", method="wiener").frame.psnr
+    assert row.scores["frame"]["psnr"] == lensnet.evaluate(camera / "test", model=path).frame.psnr == plain

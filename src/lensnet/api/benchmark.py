@@ -13,6 +13,7 @@ from statistics import median
 from typing import Any, Unpack
 
 from lensnet.api.calibrate import calibrate
+from lensnet.api.evaluate import AS_SCORED
 from lensnet.api.open_model import choose_reader, open_model
 from lensnet.api.train import choose_budget, train
 from lensnet.benchmarking.figures import draw_comparison, draw_scatter
@@ -36,6 +37,7 @@ from lensnet.models.sources import open_psf, published_psf
 from lensnet.optics.resampling import to_array
 from lensnet.options import BenchmarkOptions, Placing, among, takes_options
 from lensnet.solvers.deconvolver import SOLVERS
+from lensnet.training.checkpoint import checkpoint_path
 from lensnet.training.process_group import ProcessGroup
 from lensnet.training.recipes import RECIPES, find_recipe
 from lensnet.training.settings import read_config
@@ -77,14 +79,15 @@ def benchmark(
         if name == "calibrated":
             return open_model(psf=calibrated() if given is None or given.framing.follows_captures else given, **placing)
         if name not in RECIPES and Path(name).exists():
-            return Path(name) if Path(name).is_dir() else open_model(model=name, **placing)
+            return Path(name) if Path(name).is_dir() else open_model(model=name, **AS_SCORED | placing)
         recipe, config = find_recipe(name), _for_method(values, name)
         settings, _ = recipe.configure(name, config, source)
         path = _place(folder, name) / _MODEL if name in RECIPES else None
         own = {
             "psf": given if recipe.needs == "measured psf" else None,
             "lpips": lpips if settings.lpips != "none" else None,
-            "resume": path is not None and goes_on,
+            # Under `overwrite`, a finished model with no scores may be the last run's.
+            "resume": path is not None and (not overwrite or checkpoint_path(path).exists()),
         }
         common = {"seed": seed, "reader": reader, "overwrite": overwrite} | budget | placing
         model = train(training, path, method=name, config=config, progress=report, **own | common)
@@ -114,7 +117,7 @@ def benchmark(
             "psf": given and given.signature(),
             "precision": options.get("precision", "auto"),
         }
-        goes_on = group.from_leader(lambda: _record(folder, run, names, overwrite))
+        group.from_leader(lambda: _record(folder, run, names, overwrite))
         rows = [run_method(name) for name in names]
         group.from_leader(lambda: _publish(folder, rows, run, training, testing, data_set.published))
     return rows
@@ -156,8 +159,8 @@ def _signature_apart(training: Pairs, testing: Pairs) -> str:
     return f"{training.signature(64)} {zlib.crc32(ascii(known).encode()):08x}"
 
 
-def _record(folder: Path, run: dict[str, Any], names: list[str], overwrite: bool) -> bool:
-    """Whether the folder holds an earlier part of this run. Under `overwrite`, another run's scores are dropped."""
+def _record(folder: Path, run: dict[str, Any], names: list[str], overwrite: bool) -> None:
+    """Makes the folder this run's. Scores that are not known to be of this run are dropped."""
     record, text = folder / "run.json", json.dumps(run, indent=1, default=str)
     own = [_place(folder, name) / file for name in names for file in (_ROW, *_EXAMPLES)]
     for path in (*map(folder.joinpath, _WRITTEN), *own):
@@ -171,10 +174,14 @@ def _record(folder: Path, run: dict[str, Any], names: list[str], overwrite: bool
             f"{folder} holds a benchmark whose {changed[0]} is {earlier.get(changed[0])}. "
             "Choose another folder, or pass --overwrite."
         )
-    for name in _BUILT_IN if changed and overwrite else ():
-        (folder / name / _ROW).unlink(missing_ok=True)
+    if changed:
+        stale = [folder / name / _ROW for name in _BUILT_IN]
+        if overwrite:
+            stale += [checkpoint_path(_place(folder, name) / _MODEL) for name in names]
+        for path in filter(Path.exists, stale):
+            check_replaceable(path, overwrite=overwrite)
+            path.unlink()
     write_result(record, text.encode())
-    return not changed
 
 
 def _kept_row(place: Path) -> Row | None:

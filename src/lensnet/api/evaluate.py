@@ -1,7 +1,6 @@
 """`evaluate`: how close a method's pictures come to the scenes."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
@@ -15,8 +14,10 @@ from lensnet.evaluation.scoring import predicted, reconstructed, score
 from lensnet.io.results import check_replaceable, write_result
 from lensnet.metrics.lpips import Lpips
 from lensnet.models.sources import published_psf
-from lensnet.optics.display import Display
-from lensnet.options import EvaluateOptions, Solving, among, takes_options
+from lensnet.options import EvaluateOptions, ModelOptions, Solving, among, takes_options
+
+# A saved crop or gamma is for the eye. Flips and turns stay, as they bring the picture to its scene.
+AS_SCORED: ModelOptions = {"crop": False, "gamma": 1.0, "linear": False}
 
 
 @takes_options
@@ -25,7 +26,7 @@ def evaluate(pairs: PairsSource, *, progress: Reporter = silent, **options: Unpa
 
     A `method` with no `psf` takes the data set's.
     """
-    sources, solving = options.keys() & {"model", "psf", "predictions"}, among(options, Solving)
+    sources, solving = options.keys() & {"model", "psf", "predictions"}, AS_SCORED | among(options, Solving)
     if len(sources) > 1 or not (sources or "method" in options) or {"predictions", "method"} <= options.keys():
         raise SettingsError("Give one of --model FILE, --psf FILE (with any --method) and --predictions DIR.")
     if "json" in options:
@@ -40,8 +41,6 @@ def evaluate(pairs: PairsSource, *, progress: Reporter = silent, **options: Unpa
         if model is None and opened.psf is None:
             raise SettingsError(f"{data_set.source} has no psf.png. Give --psf FILE.")
         model = model or open_model(**solving | {"psf": published_psf(opened), "reader": data_set.reader})
-        # A saved crop or gamma is for the eye. Flips and turns bring the picture to its scene.
-        model.display = replace(Display(flip=model.display.flip, turn=model.display.turn), **among(options, Display))
         name, comparisons = model.method, reconstructed(model, opened)
     scores = score(comparisons, opened, name, options.get("region"), lpips, progress, options.get("fit_gain", False))
     if "json" in options:
