@@ -9,7 +9,7 @@ from torchmetrics.functional.image import structural_similarity_index_measure
 
 import lensnet
 from lensnet.calibration.field_of_view import picture_region
-from lensnet.errors import LensnetWarning, PairsError, SettingsError, WeightsError
+from lensnet.errors import LensnetWarning, OutputError, PairsError, SettingsError, WeightsError
 from lensnet.io.reading import read_image
 from lensnet.metrics import lpips
 from lensnet.metrics.fidelity import ssim
@@ -128,3 +128,24 @@ def test_a_damaged_pair_is_named_and_counted(camera, calibrated, tmp_path, side)
         scores = lensnet.evaluate(folder, model=calibrated)
     assert scores.images == whole.images[1:] and list(scores.left_out) == ["im0"]
     assert "1 of 6 pairs could not be scored: im0" in str(scores.protocol)
+
+
+@pytest.mark.parametrize(("option", "remark"), [({"gamma": 2}, "given a gamma of 2"), ({"linear": True}, "linear")])
+def test_the_protocol_says_how_pictures_were_displayed(camera, option, remark):
+    assert remark in str(lensnet.evaluate(camera / "test", psf=camera / "psf.png", method="wiener", **option).protocol)
+
+
+def test_scores_never_replace_an_input(camera, tmp_path):
+    psf = shutil.copy(camera / "psf.png", tmp_path)
+    with pytest.raises(OutputError, match="is an input"):
+        lensnet.evaluate(camera / "test", psf=psf, method="wiener", json=psf, overwrite=True)
+
+
+@pytest.mark.parametrize("axes", ["YXC", "CYX"])
+def test_pairs_of_many_bands_are_scored(camera, tmp_path, axes):
+    sides = np.tile(read_all(camera / "test"), 2)
+    folder = write_all(tmp_path / "pairs", *np.moveaxis(sides, -1, 2 + axes.index("C")))
+    options = {"psf": read_image(camera / "psf.png")[..., 0], "method": "wiener"}
+    expected = lensnet.evaluate(camera / "test", **options).region.psnr
+    assert lensnet.evaluate(folder, axes=axes, **options).region.psnr == pytest.approx(expected, abs=0.05)
+    assert lensnet.evaluate(folder, axes=axes, predictions=folder / "lensed").frame.psnr == 120

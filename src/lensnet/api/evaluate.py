@@ -11,6 +11,7 @@ from lensnet.devices import choose_device
 from lensnet.errors import SettingsError
 from lensnet.evaluation.scores import Scores
 from lensnet.evaluation.scoring import predicted, reconstructed, score
+from lensnet.io.files import check_apart
 from lensnet.io.results import check_replaceable, write_result
 from lensnet.metrics.lpips import Lpips
 from lensnet.models.sources import published_psf
@@ -30,13 +31,14 @@ def evaluate(pairs: PairsSource, *, progress: Reporter = silent, **options: Unpa
     if len(sources) > 1 or not (sources or "method" in options) or {"predictions", "method"} <= options.keys():
         raise SettingsError("Give one of --model FILE, --psf FILE (with any --method) and --predictions DIR.")
     if "json" in options:
+        check_apart([options["json"]], map(options.get, ("model", "psf", "dark", "background")))
         check_replaceable(Path(options["json"]), overwrite=options.get("overwrite", False))
     lpips = Lpips(options["lpips"]).to(choose_device(options.get("device", "auto"))) if "lpips" in options else None
     model = open_model(**solving) if sources & {"model", "psf"} else None
     data_set = open_data_set(pairs, model.reader if model else choose_reader(options))
     opened = data_set.pairs(options.get("split", data_set.scored), options.get("limit"))
     if "predictions" in options:
-        name, comparisons = "predictions", predicted(Path(options["predictions"]), opened)
+        name, comparisons = "predictions", predicted(Path(options["predictions"]), opened, data_set.reader.axes)
     else:
         if model is None and opened.psf is None:
             raise SettingsError(f"{data_set.source} has no psf.png. Give --psf FILE.")

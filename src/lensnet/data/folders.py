@@ -7,8 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from lensnet.data.pairs import Pair, Stored
-from lensnet.errors import PairsError, list_some
+from lensnet.errors import ImageError, PairsError, list_some
 from lensnet.io.reading import list_images, read_pixels
 
 Read = Callable[[Path], Any]  # pixels, or the path again for a `Reader`
@@ -16,6 +18,16 @@ Read = Callable[[Path], Any]  # pixels, or the path again for a `Reader`
 
 def stored_file(path: Path, read: Read = read_pixels) -> Stored:
     return Stored(str(path), partial(read, path))
+
+
+def read_picture(path: Path, key: str = "", axes: str = "") -> np.ndarray:
+    """The `axes` are the captures'. A scene takes them only if its own shape does not tell."""
+    try:
+        return read_pixels(path, key)
+    except ImageError:
+        if not axes:
+            raise
+        return read_pixels(path, key, axes)
 
 
 def find_psf(*folders: Path, read: Read = read_pixels, stems: tuple[str, ...] = ("psf",)) -> Stored | None:

@@ -8,14 +8,14 @@ from typing import TypeAlias
 
 from lensnet.data.dataset import DataSet
 from lensnet.data.diffusercam import open_diffusercam
-from lensnet.data.folders import by_stem, find_psf, match_files
+from lensnet.data.folders import by_stem, find_psf, match_files, read_picture
 from lensnet.data.memory import IN_MEMORY, InMemory, pairs_in_memory
 from lensnet.data.mwdns import open_mwdns
 from lensnet.data.pairs import Pair, Pairs
 from lensnet.data.parquet import download, open_parquet
 from lensnet.errors import PairsError
 from lensnet.io.files import PathLike
-from lensnet.io.reading import Reader, read_pixels
+from lensnet.io.reading import Reader
 
 PairsSource: TypeAlias = PathLike | InMemory
 
@@ -32,7 +32,7 @@ def open_data_set(source: PairsSource, reader: Reader | None = None) -> DataSet:
             raise PairsError(f"{path} does not exist. Give a folder that holds lensless/ and lensed/.")
         found = open_parquet(download(name.removeprefix("hf:")), name, mask)
     elif mask is None:
-        found = _open_plain(path, reader.key) or open_diffusercam(path) or open_parquet(path) or open_mwdns(path)
+        found = _open_plain(path, reader) or open_diffusercam(path) or open_parquet(path) or open_mwdns(path)
     elif not (found := open_parquet(path, mask=mask)):
         raise PairsError(f"{path} is not a Parquet set, so it has no mask {mask}. Leave out :{mask}.")
     if found is None:
@@ -62,12 +62,13 @@ def _split_mask(source: PathLike) -> tuple[str, int | None]:
     return (name, int(mask)) if name and mask.isdecimal() and not Path(source).exists() else (whole, None)
 
 
-def _open_plain(folder: Path, key: str) -> DataSet | None:
+def _open_plain(folder: Path, reader: Reader) -> DataSet | None:
     def pairs_in(place: Path) -> list[Pair]:
         if not ((place / "lensless").is_dir() and (place / "lensed").is_dir()):
             return []
+        read_scene = partial(read_picture, key=reader.key, axes=reader.axes)
         # The reader takes a capture's path itself, to keep what the file says of its axes.
-        return match_files(by_stem(place / "lensless"), by_stem(place / "lensed"), Path, partial(read_pixels, key=key))
+        return match_files(by_stem(place / "lensless"), by_stem(place / "lensed"), Path, read_scene)
 
     whole = pairs_in(folder)
     splits = {"all": whole} if whole else {split: pairs_in(folder / split) for split in ("train", "validation", "test")}

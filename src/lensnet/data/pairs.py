@@ -12,7 +12,7 @@ from typing import TypeVar
 import numpy as np
 
 from lensnet.errors import LensnetError
-from lensnet.io.pixels import Image, as_image, white_level
+from lensnet.io.pixels import Image, as_image, name_axes, white_level
 from lensnet.io.prefetch import prefetch
 from lensnet.io.reading import Reader, naming_faults
 from lensnet.optics.fourier import Size
@@ -118,17 +118,17 @@ def digest(image: Image) -> int:
     return int.from_bytes(hashed.digest()[:8], "big") >> 1
 
 
-def readable(images: Iterable[Stored]) -> Iterator[np.ndarray]:
+def readable(images: Iterable[Stored], axes: str = "") -> Iterator[np.ndarray]:
     """For probing a set: a damaged image is reported only to whoever asks for that one."""
     for stored in images:
         with suppress(Exception):  # each format's library has its own
-            as_image(pixels := stored.read(), stored.label)
+            _as_picture(pixels := stored.read(), stored.label, axes)
             yield pixels
 
 
 def decoded(pairs: Sequence[Pair], reader: Reader) -> tuple[Pair, ...]:
     """Pairs of raw pixels as pairs of images, with the scenes' white at 1."""
-    scene = scene_reader([pair.scene for pair in pairs])
+    scene = scene_reader([pair.scene for pair in pairs], reader.axes)
 
     def capture(stored: Stored) -> Image:
         with naming_faults(stored):
@@ -145,16 +145,16 @@ def decoded(pairs: Sequence[Pair], reader: Reader) -> tuple[Pair, ...]:
     )
 
 
-def scene_reader(scenes: Sequence[Stored]) -> Callable[[Stored], Image]:
+def scene_reader(scenes: Sequence[Stored], axes: str = "") -> Callable[[Stored], Image]:
     """Reads any of these as an image with white at 1. What white is, the set decides: one scene may well be dark."""
 
     def decode(pixels: np.ndarray, label: str = "") -> tuple[Image, bool]:
-        image = as_image(pixels, label)
+        image = _as_picture(pixels, label, axes)
         return image, (pixels.dtype.kind, pixels.itemsize) == ("u", 2) or image.max() > 2
 
     @cache
     def usual_peak() -> float:
-        sample = map(decode, readable(scenes[:: len(scenes) // _WHITE_SAMPLES + 1]))
+        sample = map(decode, readable(scenes[:: len(scenes) // _WHITE_SAMPLES + 1], axes))
         return max((float(image.max()) for image, has_counts in sample if has_counts), default=0.0)
 
     def scaled(stored: Stored) -> Image:
@@ -163,3 +163,8 @@ def scene_reader(scenes: Sequence[Stored]) -> Callable[[Stored], Image]:
         return image / np.float32(white_level(max(usual_peak(), float(image.max())))) if has_counts else image
 
     return scaled
+
+
+def _as_picture(pixels: np.ndarray, label: str, axes: str) -> Image:
+    """Its shape goes before the `axes`, which may be meant for the captures alone."""
+    return as_image(pixels, label, name_axes(pixels.shape) or axes.upper())

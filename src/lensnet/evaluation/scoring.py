@@ -14,7 +14,7 @@ from torch import Tensor
 
 from lensnet.budget import Progress, Reporter, silent
 from lensnet.calibration.field_of_view import picture_region
-from lensnet.data.folders import by_stem, stored_file
+from lensnet.data.folders import by_stem, read_picture, stored_file
 from lensnet.data.pairs import Pair, Pairs, digest, readable, scene_reader
 from lensnet.errors import ImageError, LensnetWarning, PairsError, SettingsError, attempt, list_some, note
 from lensnet.evaluation.scores import ImageScores, Protocol, Score, Scores
@@ -44,32 +44,35 @@ Comparisons = Iterable[tuple[Pair, Comparison | ImageError]]
 
 def reconstructed(model: Model, pairs: Pairs) -> Comparisons:
     seen = set(model.statistics.digests.tolist() if model.statistics else ())
+    shown = {"left as linear light"} if model.display.linear else set()
+    if model.display.gamma != 1:
+        shown.add(f"given a gamma of {model.display.gamma:g}")
 
     def compare(pair: Pair, capture: Image, scene: Image) -> Comparison:
         start, past = time.perf_counter(), Continuity()
         picture = to_tensor(model.reconstruct(capture, Path(pair.capture.label), past=past))[None]
         seconds, truth = time.perf_counter() - start, to_tensor(scene)[None]
         truth = resize(truth, size_of(picture)) if model.framing.scenes_vary_in_size else truth
-        remarks = past.changes | ({_SEEN} if seen and digest(capture) in seen else set())
+        remarks = past.changes | shown | ({_SEEN} if seen and digest(capture) in seen else set())
         return Comparison(picture, match_channels(truth, picture.shape[1]), remarks, seconds)
 
     return _compare_all(pairs, Pair.read, compare)
 
 
-def predicted(folder: Path, pairs: Pairs) -> Comparisons:
+def predicted(folder: Path, pairs: Pairs, axes: str = "") -> Comparisons:
     if not folder.is_dir():
         raise PairsError(f"{folder} is not a folder. Give one that holds a picture for each pair.")
-    files = {name: stored_file(path) for name, path in by_stem(folder).items()}
+    files = {name: stored_file(path, partial(read_picture, axes=axes)) for name, path in by_stem(folder).items()}
     if missing := [pair.name for pair in pairs.items if pair.name not in files]:
         raise PairsError(f"{folder} has no picture for {list_some(missing)}. Name each picture as its capture.")
-    read_picture = scene_reader([files[pair.name] for pair in pairs.items])
+    read = scene_reader([files[pair.name] for pair in pairs.items], axes)
 
     def compare(pair: Pair, *images: Image) -> Comparison:
         channels = max(image.shape[2] for image in images)
         picture, truth = (match_channels(to_tensor(image)[None], channels) for image in images)
         return Comparison(picture, truth)
 
-    return _compare_all(pairs, lambda pair: (read_picture(files[pair.name]), pair.read_scene()), compare)
+    return _compare_all(pairs, lambda pair: (read(files[pair.name]), pair.read_scene()), compare)
 
 
 def _compare_all(pairs: Pairs, read: Callable[[Pair], tuple], compare: Callable[..., Comparison]) -> Comparisons:
@@ -161,5 +164,5 @@ def score(
 def _own_region(pairs: Pairs, size: Size) -> Box:
     if pairs.region:
         return scale_box(*pairs.region, size)
-    scenes = readable(pair.scene for pair in pairs.spread(_REGION_PAIRS).items)
+    scenes = readable((pair.scene for pair in pairs.spread(_REGION_PAIRS).items), "YXC")
     return picture_region(reduce(torch.maximum, (resize(to_tensor(one)[None], size)[0].amax(0) for one in scenes)))
