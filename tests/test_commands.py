@@ -77,6 +77,12 @@ def test_a_mistake_is_one_message_and_no_traceback(tmp_path):
     assert result.stderr.startswith(f"Error: {tmp_path} has no lensless/") and result.stderr.count("\n") == 1
 
 
+def test_a_folder_is_no_name_for_a_model(camera, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(OutputError, match="is a folder"):
+        lensnet.calibrate(camera / "train", ".")
+
+
 def test_help_does_not_wait_for_pytorch():
     command = [sys.executable, "-X", "importtime", "-m", "lensnet", "train", "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)

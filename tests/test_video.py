@@ -3,7 +3,7 @@ import pytest
 from cameras import read_all, write_all
 
 import lensnet
-from lensnet.errors import ImageError
+from lensnet.errors import ImageError, SettingsError
 from lensnet.io.video import Video, write_video
 
 
@@ -54,3 +54,16 @@ def test_a_damaged_frame_repeats_the_one_before(calibrated, captures, tmp_path):
         (path,) = lensnet.reconstruct(tmp_path / "lensless", tmp_path / "a.mkv", model=calibrated)
     expected = lensnet.load(calibrated)([captures[n] for n in (0, 1, 1, 3, 4, 5)])
     assert np.abs(np.stack(list(Video(path)))[:, :41, :55] - expected).max() < 0.003
+
+
+def test_arrays_beside_a_folder_are_not_dropped(camera, captures):
+    with pytest.raises(SettingsError, match="Arrays cannot"):
+        lensnet.reconstruct([camera / "test/lensless", captures[0]], psf=camera / "psf.png", method="wiener")
+
+
+def test_videos_of_two_sizes_make_no_batch(camera, captures, tmp_path):
+    write_video(tmp_path / "a.mkv", [captures[0][:40, :54]], 10)
+    write_video(tmp_path / "b.mkv", [captures[0][:40, :54].repeat(2, 0).repeat(2, 1)], 10)
+    psf = lensnet.Reader()(camera / "psf.png")[:40, :54]
+    with pytest.raises(ImageError, match="mixes sizes"):
+        lensnet.reconstruct([tmp_path / "a.mkv", tmp_path / "b.mkv"], psf=psf, method="wiener")

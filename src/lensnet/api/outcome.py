@@ -16,7 +16,8 @@ from lensnet.networks.lite import LensNetLite
 
 
 def report_path(model_path: PathLike) -> Path:
-    return Path(model_path).with_suffix(".report.png")
+    path = Path(model_path)
+    return path.parent / f"{path.stem}.report.png"  # `with_suffix` raises for ".", before that can be refused
 
 
 @contextmanager

@@ -53,6 +53,8 @@ def reconstruct(
             raise SettingsError("Only files have names to write their pictures under. Leave `output` out for arrays.")
         single = len(paths) == 1 and sources == paths
         targets = _plan(sources, Path(output), options.get("format"), single, model.display.linear)
+    elif len(paths) < len(several) and (sources != paths or any(map(_is_video, sources))):
+        raise SettingsError("Arrays cannot be given beside a folder or a video. Give them in a call of their own.")
     inputs = [split_key(path)[0] for path in read if isinstance(path, str | os.PathLike)]
     check_apart([*targets, options.get("save_model")], inputs)
     for target in targets:
@@ -62,7 +64,10 @@ def reconstruct(
 
     if output is None:
         if any(map(_is_video, sources)):
-            return np.stack(list(_film(model, sources, progress)))
+            pictures = list(_film(model, sources, progress))
+            if len({picture.shape for picture in pictures}) > 1:
+                raise ImageError("The batch mixes sizes. Give frames of one size, or one video at a time.")
+            return np.stack(pictures)
         return model(sources if sources != paths else captures, progress)
     if len(targets) < len(sources):
         _write_film(model, sources, targets[0], rate, progress)
