@@ -147,11 +147,7 @@ def _choose(entries: Entries, key: str, insist: bool, file: Path) -> tuple[Entry
 def _frame(entry: Entry, key: str, axes: str, name: str, insist: bool = False) -> tuple[np.ndarray, str]:
     """The image, or the frame that `key` numbers, with its axes. One `--key` serves stacks and their single PSF."""
     shape, numbered = entry.shape, key.isdecimal()
-    misfit = len(axes) != len(shape) or any(a in "CS" and b in "YX" for a, b in zip(entry.axes, axes, strict=False))
-    if entry.axes == "YX" or (entry.axes and misfit):
-        one_channel = numbered and not axes and entry.axes == "CYX" and (insist or shape[0] != 3)
-        axes = "QYX" if one_channel else entry.axes
-    axes = name_axes(shape, axes, numbered=numbered, frames_last=entry.frames_last) or "?" * len(shape)
+    axes = _stored_axes(entry, axes, numbered, insist)
     count = count_frames(shape, axes)
     numbered = numbered and "Y" in axes and (count > 1 or insist)
     if numbered and int(key) >= count:
@@ -168,3 +164,15 @@ def _frame(entry: Entry, key: str, axes: str, name: str, insist: bool = False) -
     if not entry.read_part and math.prod(shape) > VALUE_LIMIT:
         raise ImageError(f"{name} has a stack too large to unpack. Save it as .npy or HDF5.")
     return np.array(entry.read_part(index) if entry.read_part else entry.read()[index]), axes
+
+
+def _stored_axes(entry: Entry, given: str, numbered: bool, insist: bool) -> str:
+    """The `given` ones if the format allows them, or else the format's, or else the shape's. "?" where none tells."""
+    fits = len(given) == len(entry.shape) and not any(
+        own in "CS" and other in "YX" for own, other in zip(entry.axes, given, strict=False)
+    )
+    if entry.axes == "CYX" and numbered and not given and (insist or entry.shape[0] != 3):
+        given = "QYX"  # the number chooses a channel
+    elif entry.axes == "YX" or (entry.axes and not fits):
+        given = entry.axes
+    return name_axes(entry.shape, given, numbered=numbered, frames_last=entry.frames_last) or "?" * len(entry.shape)
