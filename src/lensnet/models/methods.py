@@ -85,7 +85,7 @@ def build_module(method: str, framing: Framing, structure: Structure, tensors: d
             module = Framed(network, camera, upside_down=bool(structure["upside_down"]))
         else:
             prior = Prior(settings(PriorWeights, "prior"), **part("prior"))
-            preconditioner = Preconditioner(framing.channels, camera.field)
+            preconditioner = Preconditioner(framing.channels, camera.field) if part("preconditioner") else None
             module = Deconvolver(camera, prior, settings(SolverSettings, "solver"), preconditioner)
             module = LensNetLite(module, settings(LiteSettings, "network")) if method == "lensnet-lite" else module
     laid_out = module.state_dict()

@@ -21,11 +21,12 @@ class CameraLayout:
     field: Box  # the part of the binned scene grid that sends light; it may reach beyond the scene's frame
     binning: int = 1  # on top of the framing's
     level: float = 0.0  # the mean to which captures of unknown exposure are brought; 0 if all share one exposure
-    nominal: bool = False  # only its central PSF is known, and all else is taken to be ideal
+    nominal: bool = False  # it was fitted to no pairs: only its PSF is known
+    psf_error: float = 1.0  # of a nominal camera, against that of one measured PSF
 
     def __post_init__(self) -> None:
         require_range(self, 1, 64, "binning")
-        require_range(self, 0, 1e6, "level")
+        require_range(self, 0, 1e6, "level", "psf_error")
 
 
 class Camera(nn.Module):

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
@@ -19,7 +19,7 @@ from lensnet.solvers import gradient
 from lensnet.solvers.admm import Admm, detail_power
 from lensnet.solvers.conjugate import ConjugateGradients
 from lensnet.solvers.iteration import Solver, iterate
-from lensnet.solvers.noise import NoiseModel
+from lensnet.solvers.noise import DARK_SHARE, NoiseModel
 from lensnet.solvers.preconditioner import Preconditioner
 from lensnet.solvers.prior import LEVEL, PRIORS, Prior
 from lensnet.solvers.reconstructor import Reconstructor
@@ -29,7 +29,6 @@ from lensnet.solvers.wiener import Wiener
 # On total variation or the L1 norm, in the PSF's `detail_power`: for a calibrated camera, and for one PSF, whose error
 # needs more. Both were chosen for ADMM on the DiffuserCam.
 _PENALTY = 0.03, 0.2
-_DARK_SHARE = 0.2  # of the pixels, on which the penalty on negative light acts
 
 Run = Callable[[Tensor, Tensor | None], Iterator[tuple[float, Tensor]]]  # as `Reconstructor.solve`
 
@@ -93,11 +92,12 @@ class Deconvolver(Reconstructor):
     @torch.no_grad()
     def settle_noise(self, measurements: Tensor) -> None:
         """Take the usual noise of these for that of all, in place of reading each one's, and fit a preconditioner."""
-        camera, model = self.camera, NoiseModel(self.camera.convolution(), self.framing.channels)
+        camera = self.camera
+        model = NoiseModel(camera.convolution(), camera.framing.channels, camera.layout.psf_error)
         camera.noise = model.sensor_error + model.read(measurements)[0].median(0).values
         self.preconditioner = Preconditioner(camera.framing.channels, camera.field)
         responses = self.preconditioner.responses(self.grey_operator())
-        precision = self.prior.precision() + _DARK_SHARE * self.prior.weights.negative
+        precision = self.prior.precision() + DARK_SHARE * self.prior.weights.negative
         self.preconditioner.fit(self.operator(), camera.noise, precision, responses)
 
     def grey_operator(self) -> Operator:
@@ -132,20 +132,17 @@ def _auto(parts: Deconvolver) -> Run:
     """With a fitted preconditioner, the noise is the camera's own. Without, it is read from each measurement."""
     camera, settings, convolution = parts.camera, parts.settings, parts.camera.convolution()
     weights, strength = parts.prior.weights.of(settings.prior_name), max(settings.strength, 1e-4)
-    solver = partial(ConjugateGradients, parts.operator(camera.operator(convolution)), prior=parts.prior)
+    operator, prior = parts.operator(camera.operator(convolution)), parts.prior
     if parts.preconditioner:
-        begin = partial(solver, noise=strength * camera.noise, weights=weights, precondition=parts.preconditioner)
-        steps = _stepping(begin, settings.iterations or 14, 0)  # a fixed number, from no start, can be exported
-        return lambda measurements, start: steps(measurements, None)
-    model, precision = NoiseModel(convolution, camera.framing.channels), parts.prior.precision(weights)
+        known = partial(ConjugateGradients, operator, noise=strength * camera.noise, prior=prior, weights=weights)
+        steps = _stepping(partial(known, precondition=parts.preconditioner), settings.iterations or 14, 0)
+        return lambda measurements, start: steps(measurements, None)  # a fixed number, from no start, can be exported
+    model = NoiseModel(convolution, camera.framing.channels, camera.layout.psf_error)
 
     def run(measurements: Tensor, start: Tensor | None) -> Iterator[tuple[float, Tensor]]:
-        floor, excess = model.read(measurements)
-        # Points of light have far more detail than the prior allows, so it gives way, bar its non-negativity.
-        share, own = strength / excess, replace(weights, negative=weights.negative * excess**0.6)
-        gains = 1 / (model.transfer / (share * (floor + model.field_error)) + precision + _DARK_SHARE * own.negative)
-        begin = partial(solver, noise=share * (floor + model.sensor_error), weights=own, precondition=gains.mul)
-        return _stepping(begin, settings.iterations or (15 if excess == 1 else 40), 1e-3)(measurements, start)
+        solver = model.solver(operator, prior, weights, strength, measurements, start)
+        usual = 15 if solver.weights == weights else 40  # points take longer
+        return _stepping(lambda *_: solver, settings.iterations or usual, 1e-3)(measurements, start)
 
     return run
 
