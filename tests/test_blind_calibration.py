@@ -12,7 +12,7 @@ from lensnet.optics.camera import Camera
 from lensnet.optics.operators import polynomial_windows
 from lensnet.optics.resampling import to_array
 from lensnet.simulation.captures import Sensor, Simulator
-from lensnet.simulation.masks import diffuser_psf
+from lensnet.simulation.masks import random_aperture_psf
 from lensnet.simulation.scenes import procedural_scene
 
 SIZE = (64, 80)
@@ -26,7 +26,7 @@ def score(captures, scenes, **source):
 def sliding():
     """A PSF, and pairs from a camera whose aperture slides over that pattern."""
     with seeded(0):
-        psf = diffuser_psf(SIZE)
+        psf = random_aperture_psf(SIZE)
         plain, ramps = Camera.from_psf(psf, 1), polynomial_windows(SIZE, 3)[1:, None]
         edges = [Camera.from_psf(psf * (2 * ramp).clamp(-1, 1) ** 3 + 1e-12 * psf, 1).psfs for ramp in ramps]
         true = plain.but(psfs=torch.cat([plain.psfs, *edges]), windows=polynomial_windows(SIZE, 3))
@@ -43,7 +43,7 @@ def test_captures_alone_improve_on_the_psf(sliding, run, tmp_path):
     (tmp_path / "captures/5.npy").write_bytes(b"")
     said = run("calibrate", tmp_path / "captures", "--psf", tmp_path / "psf.npy", "-o", tmp_path / "m")
     assert "31 captures" in said and "5.npy is empty" in said
-    assert score(captures[32:], scenes[32:], model=tmp_path / "m") > score(captures[32:], scenes[32:], psf=psf) + 0.3
+    assert score(captures[32:], scenes[32:], model=tmp_path / "m") > score(captures[32:], scenes[32:], psf=psf) + 1.5
     assert lensnet.reconstruct(captures[0], psf=tmp_path / "m", method="admm").shape == (*SIZE, 1)
 
 
@@ -57,7 +57,7 @@ def test_a_psf_that_explains_its_captures_is_kept(camera):
 def test_another_cameras_psf_and_too_few_captures_are_refused(sliding):
     psf, captures, _ = sliding
     with seeded(1), pytest.raises(ImageError, match="no trace of this PSF"):
-        lensnet.calibrate(captures, psf=to_array(diffuser_psf(SIZE)))
+        lensnet.calibrate(captures, psf=to_array(random_aperture_psf(SIZE)))
     with pytest.raises(ImageError, match="3 captures are usable"):
         lensnet.calibrate(captures[:3], psf=psf)
 

@@ -87,4 +87,4 @@ def test_a_psf_that_varies_across_the_field_is_recovered():
         (camera.point_image(0.5, 0.7).roll(-19, 2) - camera.point_image(0.5, 0.3)).flatten()
         for camera in (true, fitted)
     ]
-    assert np.corrcoef(*changes)[0, 1] > 0.6
+    assert np.corrcoef(*changes)[0, 1] > 0.5

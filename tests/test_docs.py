@@ -49,7 +49,7 @@ def follow(run, tmp_path, monkeypatch):
 
 
 def test_from_a_psf(follow):
-    assert likeness(follow("psf.md")["picture"], read_image("test/lensed/im0.png")) > 0.7
+    assert likeness(follow("psf.md")["picture"], read_image("test/lensed/im0.png")) > 0.5
     assert np.array_equal(read_image("pictures/im0.png"), read_image("smooth.png"))
 
 

@@ -49,10 +49,11 @@ def test_solvers_go_on_from_the_last_frame(camera, captures):
 
 def test_a_damaged_frame_repeats_the_one_before(calibrated, captures, tmp_path):
     write_all(tmp_path, captures, captures)
-    (tmp_path / "lensless/im2.npy").write_bytes(b"")
-    with pytest.warns(lensnet.LensnetWarning, match=r"1 of 6 frames failed.*im2\.npy"):
+    for number in (0, 2):
+        (tmp_path / f"lensless/im{number}.npy").write_bytes(b"")
+    with pytest.warns(lensnet.LensnetWarning, match=r"2 of 6 frames failed.*im2\.npy"):
         (path,) = lensnet.reconstruct(tmp_path / "lensless", tmp_path / "a.mkv", model=calibrated)
-    expected = lensnet.load(calibrated)([captures[n] for n in (0, 1, 1, 3, 4, 5)])
+    expected = lensnet.load(calibrated)([captures[n] for n in (1, 1, 1, 3, 4, 5)])
     assert np.abs(np.stack(list(Video(path)))[:, :41, :55] - expected).max() < 0.003
 
 

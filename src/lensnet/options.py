@@ -94,7 +94,7 @@ class ReconstructOptions(ModelOptions, Replacing, total=False):
     save_model: Annotated["PathLike", "FILE", "Keep these settings as a model file."]
 
 
-class CalibrateOptions(WithPairs, Reading, Replacing, total=False):
+class CalibrateOptions(WithPairs, WithPsf, Replacing, total=False):
     save_psf: Annotated["PathLike", "FILE", "Also save the central PSF as an image."]
 
 

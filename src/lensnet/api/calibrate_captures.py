@@ -17,10 +17,8 @@ from lensnet.calibration.survey import FEWEST_PAIRS
 from lensnet.errors import ImageError, LensnetWarning, SettingsError, list_some
 from lensnet.io.reading import Source, list_images
 from lensnet.models.model import Model
-from lensnet.models.sources import with_solver
 from lensnet.optics.point_source import imprint
 from lensnet.optics.resampling import to_tensor
-from lensnet.solvers.deconvolver import SolverSettings
 
 _MOST_CAPTURES = 192
 _IMPRINTED = 4.0  # standard deviations; a camera's own captures have over 10
@@ -38,9 +36,9 @@ def as_captures(source: Any) -> Sequence[Source] | None:
     return images if len(images) >= FEWEST_PAIRS else None
 
 
-def calibrate_captures(captures: Sequence[Source], psf: Model, progress: Reporter) -> Model:
-    """`psf` brings its reader, and any dark frame and background."""
-    source, solver, measurements, left_out = with_solver(psf, SolverSettings()), None, [], []
+def calibrate_captures(captures: Sequence[Source], source: Model, progress: Reporter) -> Model:
+    """`source` is `auto` on the PSF, with its reader and any dark frame and background."""
+    source, solver, measurements, left_out = source.to("cpu"), None, [], []
     chosen = captures[:: len(captures) // _MOST_CAPTURES + 1]
     for number, one in enumerate(chosen):
         progress(Progress("Reading the captures", number / len(chosen)))

@@ -15,7 +15,7 @@ from lensnet.io.files import check_apart
 from lensnet.io.results import check_replaceable, write_result
 from lensnet.metrics.lpips import Lpips
 from lensnet.models.sources import published_psf
-from lensnet.options import EvaluateOptions, ModelOptions, Solving, among, takes_options
+from lensnet.options import EvaluateOptions, ModelOptions, Placing, Reading, Solving, among, takes_options
 
 # A saved crop or gamma is for the eye. Flips and turns stay, as they bring the picture to its scene.
 AS_SCORED: ModelOptions = {"crop": False, "gamma": 1.0, "linear": False}
@@ -30,6 +30,12 @@ def evaluate(pairs: PairsSource, *, progress: Reporter = silent, **options: Unpa
     sources, solving = options.keys() & {"model", "psf", "predictions"}, AS_SCORED | among(options, Solving)
     if len(sources) > 1 or not (sources or "method" in options) or {"predictions", "method"} <= options.keys():
         raise SettingsError("Give one of --model FILE, --psf FILE (with any --method) and --predictions DIR.")
+    if "predictions" in options and (
+        misplaced := among(options, Solving).keys() - {*Reading.__annotations__, *Placing.__annotations__}
+    ):
+        raise SettingsError(
+            f"Finished pictures are scored as they are. Leave --{min(misplaced).replace('_', '-')} out."
+        )
     if "json" in options:
         check_apart([options["json"]], map(options.get, ("model", "psf", "dark", "background")))
         check_replaceable(Path(options["json"]), overwrite=options.get("overwrite", False))

@@ -137,6 +137,7 @@ def _film(model: Model, sources: list[Path], progress: Reporter) -> Iterator[Ima
             if isinstance(made, ImageError):
                 faults.append(str(made))
             else:
+                yield from [made] * len(faults) * (picture is None)  # the first frames have none before them
                 picture = made
             if picture is not None:
                 yield picture
@@ -167,9 +168,9 @@ def _write_each(model: Model, targets: dict[Path, Path], rate: float | None, pro
             capture = model.reader(source)
             with turn:
                 picture = model.reconstruct(capture, source, own_progress)
+            write_picture(targets[source], picture, linear=model.display.linear)
         except LensnetError as error:
             return type(error)(str(error))  # its traceback would keep the capture in memory
-        write_picture(targets[source], picture, linear=model.display.linear)
         return None
 
     failures: list[LensnetError] = []

@@ -33,7 +33,7 @@ def fit_blind(camera: Camera, measurements: Tensor, report: Reporter) -> tuple[D
         notes.append("The PSF already explains these captures, so it was kept as it is.")
     inverse = Deconvolver(camera, Prior.natural(camera.field, camera.sensor, camera.framing.channels), SolverSettings())
     if doubt > 0.1 and len(measurements) >= _FEWEST_FOR_SHADING:
-        shading = _shading(camera.visible(fit.lights).mean((0, 1)), camera) ** _CAMERAS_SHADING
+        shading = _shading(camera.visible(fit.lights).mean((0, 1)), camera) ** (doubt * _CAMERAS_SHADING)
         camera.assumed_falloff = camera.to_field(shading[None, None])[0]
     return inverse.eval(), notes
 
@@ -54,7 +54,10 @@ class _Fit:
         self.lights, self.surprises = torch.cat(lights), torch.tensor(surprises)
 
     def doubt(self) -> float:
-        """From 0, where the PSF explains the captures, to 1. Refitting an ideal camera would only learn its scenes."""
+        """From 0, where the PSF explains the captures, to 1. Refitting an ideal camera would only learn its scenes.
+
+        Held-out captures cannot tell: their misfit falls from that too.
+        """
         misfit, relative = self.surprises.median(0).values
         return float(((misfit - 0.4) / 0.5).clamp(0, 1) * (relative - 1).clamp(0, 1))
 

@@ -35,7 +35,7 @@ def read_pair(pair: Pair) -> tuple[Tensor, Tensor] | str:
     except ImageError as error:
         return str(error).removesuffix(".")
     if bands := {capture.shape[2], scene.shape[2]} - {1, 3}:
-        return f"it has {min(bands)} bands, and pairs must be grey or RGB"
+        return f"{pair.name} has {min(bands)} bands, and pairs must be grey or RGB"
     return to_tensor(capture)[None], to_tensor(scene)[None]
 
 

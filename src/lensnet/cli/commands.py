@@ -80,8 +80,12 @@ def reconstruct(
 
 
 @command
-def calibrate(pairs: Pairs, output: ModelOutput, **options: Unpack[declared.CalibrateOptions]) -> None:
-    """Fit a camera to pairs. It reconstructs with no network."""
+def calibrate(
+    pairs: Annotated[Path, Argument(metavar="PAIRS|CAPTURES", help=f"{_PAIRS} With --psf, a folder of captures.")],
+    output: ModelOutput,
+    **options: Unpack[declared.CalibrateOptions],
+) -> None:
+    """Fit a camera to pairs, or to its PSF and captures alone. It reconstructs with no network."""
     display.show_outcome(_call("calibrate", pairs, output, **options), output)
 
 

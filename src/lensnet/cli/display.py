@@ -116,6 +116,8 @@ def show_outcome(model: "Model", output: Path) -> None:
     provenance = model.provenance
     for note in provenance["notes"]:
         say(f"Note: {note}")
+    if "captures" in provenance:
+        return say(f"Wrote {output}, from the PSF and {provenance['captures']} captures.")
     kind = "simulated pairs" if provenance["simulated"] else "pairs"
     work = f"{provenance['training_pairs']} {kind}"
     if training := provenance.get("training"):

@@ -110,7 +110,8 @@ def _read_page(page: Any, skip: int = 0) -> np.ndarray:
         pixels = np.moveaxis(pixels, tags.axes.index("S"), -1)
         pixels = pixels[..., _bands(tags)] if tags.extrasamples else pixels
     if colours == "PALETTE":
-        return tags.colormap.T[pixels.reshape(pixels.shape[:2])]
+        palette = tags.colormap.T if (tags.colormap % 256).any() else tags.colormap.T // 256 * 257  # two ways to widen
+        return palette[pixels.reshape(pixels.shape[:2])]
     return ~pixels if colours == "MINISWHITE" and pixels.dtype.kind in "ub" else pixels
 
 
