@@ -106,11 +106,9 @@ class Camera(nn.Module):
 
     def preprocess(self, captures: Tensor) -> tuple[Tensor, Tensor]:
         """Captures, as their files hold them, to linear measurements; and the factor by which each was divided."""
-        signal = (self.binned(captures) - self.black) / self.exposure
-        if not self.layout.level:
-            return self.linearise(signal), signal.new_ones(1, 1, 1, 1)
-        scale = mean_level(signal) / self.layout.level
-        return self.linearise(signal / scale).contiguous(), scale
+        signal = self.binned(captures).contiguous() - self.black
+        unit = mean_level(signal) / self.layout.level if self.layout.level else self.exposure
+        return self.linearise(signal.div_(unit)), unit / self.exposure
 
     def binned(self, captures: Tensor) -> Tensor:
         return bin_pixels(self.framing.orient(captures), self.layout.binning)

@@ -70,16 +70,17 @@ def develop(camera: Camera, light: Tensor, exposure: Tensor | None, positions: T
     if exposure is not None:
         light = camera.to_picture(without_falloff(camera, light) / exposure)
         if camera.layout.nominal:  # a measured tone curve has a shoulder of its own
-            excess = (light - _KNEE).relu()
-            light = light.clamp(max=_KNEE) + excess / (1 + excess / (1 - _KNEE))
-        light = light.clamp(0, 1)
+            excess = (light - _KNEE).relu_()
+            light = light.clamp(0, _KNEE).addcdiv_(excess, excess + (1 - _KNEE), value=1 - _KNEE)
+        else:
+            light = light.clamp(0, 1)
     pictures = camera.visible(light) if positions is None else sample(light, positions)
     if exposure is not None and camera.output_correction.numel():
         detail, surround = camera.output_correction  # what all scenes share: a screen's edge, texture and surround
         pictures = detail * pictures + surround * camera.visible(light).mean((2, 3), keepdim=True)
     # Enlarging is several times faster with the channels last, which is also how files want them.
-    pictures = resize(pictures.relu().contiguous(memory_format=torch.channels_last), size)
-    return pictures.clamp_(0, None if exposure is None else 1)
+    pictures = resize(pictures.contiguous(memory_format=torch.channels_last), size)
+    return pictures.clamp(0, None if exposure is None else 1)
 
 
 def _white_light(camera: Camera) -> Tensor | float:

@@ -133,9 +133,11 @@ def is_dark(capture: Tensor, psf: Callable[[], Tensor | None]) -> bool:
 
     Light shades across the sensor by more than the noise, as a sensor's own glow does not, or bears the PSF's imprint.
     """
-    small = F.adaptive_avg_pool2d(capture.cpu(), min(*size_of(capture), 48)).mean(0, keepdim=True)
+    step = max(min(size_of(capture)) // 96, 1)
+    grey = capture[:, ::step, ::step].mean(0, keepdim=True).cpu()
+    small = F.adaptive_avg_pool2d(grey, min(*size_of(grey), 48))
     power = to_cosine(small)[0, 1:, 1:].square()  # row and column noise lie on the axes
-    noise = capture[:, :: max(capture.shape[1] // 64, 1)].mean(0).diff(n=2).std() / math.sqrt(6)
+    noise = grey.diff(n=2).std() / math.sqrt(6)
     if small.std() <= 1e-6 * small.abs().mean():
         return True
     # Real captures have over a thousand times the power at the coarsest frequencies; noise has the same.

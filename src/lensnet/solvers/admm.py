@@ -9,7 +9,7 @@ from torch import Tensor
 
 from lensnet.optics.fourier import Size, fourier_frequencies, mix_channels
 from lensnet.optics.operators import ChannelMix, Convolution, Gain, Operator, around_convolution
-from lensnet.solvers.total_variation import differences, divergence, roughness
+from lensnet.solvers.total_variation import add_difference, roughness
 
 # The splits' weights: the sensor's, then the other two as multiples of it and of the PSF's `detail_power`. They were
 # chosen for the best picture at 100 steps, on real and simulated cameras.
@@ -48,7 +48,8 @@ class Admm:
         )
         self.mixes = [part.matrix for part in before if isinstance(part, ChannelMix)]
         self.spectra, self.shares = convolution.spectra.contiguous()[:, None], one[None, None]
-        if falloff is not one or convolution.windows is not None:  # x comes first, and has no PSF
+        self.plain = falloff is one and convolution.windows is None
+        if not self.plain:  # x comes first, and has no PSF
             shares = (one if convolution.windows is None else convolution.windows)[:, None, None] * falloff
             self.shares = torch.cat([torch.ones_like(shares[:1]), shares])
             self.spectra = F.pad(self.spectra, (0, 0) * 4 + (1, 0))
@@ -61,13 +62,16 @@ class Admm:
         diagonal[0] += edges * roughness(convolution.fft_size, periodic=True).to(diagonal)
         self.scaling = (light / diagonal).to(self.spectra.dtype)
         self.correction = self.spectra.conj() / diagonal / (1 + (self.spectra.abs().square() / diagonal).sum(0))
+        if self.plain:  # one copy's system is a number
+            self.scaling = self.scaling * (1 - self.correction * self.spectra)
         self.threshold, self.shrinkage = weight / (_SENSOR * edges), sparsity / (_SENSOR * light)
 
         self.copies = measurements.new_zeros(len(self.shares), *measurements.shape[:2], *convolution.fft_size)
         if start is not None:
             mixed = reduce(lambda light, matrix: mix_channels(matrix, light), self.mixes, start)
             _corner(self.copies, convolution.field).copy_(self.shares * mixed)
-        self.fitted, self.edges = self.copies[0].clone(), differences(self.copies[0], periodic=True)
+        self.fitted = self.copies[0].clone()
+        self.edges = [add_difference(torch.zeros_like(self.copies[0]), self.copies[0], axis) for axis in (2, 3)]
         self.blurred = self._inverse(_total(torch.fft.rfft2(self.copies) * self.spectra))
 
     @property
@@ -81,22 +85,23 @@ class Admm:
         _corner(self.blurred, sensor).add_(move, alpha=2)
 
         lit = _corner(self.copies, field)
-        allowed = _total(lit * self.shares).sub_(self.shrinkage).relu_().div_(self.norm)
+        projected = lit[0] if self.plain else (lit * self.shares).sum(0) / self.norm
+        allowed = (projected - self.shrinkage / self.norm).relu_()
         targets = self.copies.neg()
         _corner(targets, field).addcmul_(self.shares, allowed, value=2)
         lit.addcmul_(self.shares, allowed, value=-1)
         duals = [steps.clamp(-self.threshold, self.threshold) for steps in self.edges]
-        reflected = (steps.sub_(dual, alpha=2) for steps, dual in zip(self.edges, duals, strict=True))
-        targets[0].sub_(divergence(*reflected), alpha=_EDGES / _LIGHT)
+        for axis, steps, dual in zip((2, 3), self.edges, duals, strict=True):
+            add_difference(targets[0], steps.sub_(dual, alpha=2), axis, adjoint=True, factor=_EDGES / _LIGHT)
 
-        spectra = torch.fft.rfft2(targets).mul_(self.scaling)
-        spectra.addcmul_(self.correction, torch.fft.rfft2(self.blurred).sub_(_total(spectra * self.spectra)))
+        spectra, blurred = torch.fft.rfft2(targets).mul_(self.scaling), torch.fft.rfft2(self.blurred)
+        spectra.addcmul_(self.correction, blurred if self.plain else blurred.sub_(_total(spectra * self.spectra)))
         fitted = self._inverse(spectra)
         self.fitted, self.blurred = fitted[0], self._inverse(_total(spectra.mul_(self.spectra)))
 
         _corner(self.blurred, sensor).sub_(move)
         self.copies += fitted
-        self.edges = [dual.add_(step) for dual, step in zip(duals, differences(self.fitted, True), strict=True)]
+        self.edges = [add_difference(dual, self.fitted, axis) for axis, dual in zip((2, 3), duals, strict=True)]
 
     def _inverse(self, spectra: Tensor) -> Tensor:
         return torch.fft.irfft2(spectra, self.convolution.fft_size)

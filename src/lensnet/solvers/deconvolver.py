@@ -67,7 +67,8 @@ class Deconvolver(Reconstructor):
 
     def solve(self, measurements: Tensor, start: Tensor | None = None) -> Iterator[tuple[float, Tensor]]:
         run = self._run.get(self, lambda: SOLVERS[self.settings.method].prepare(self))
-        return ((done, self.prior.support * light) for done, light in run(measurements, start))
+        steps, support = run(measurements, start), self.prior.support
+        return steps if support.numel() == 1 else ((done, support * light) for done, light in steps)
 
     def psf(self) -> Tensor:
         return self.camera.point_image()

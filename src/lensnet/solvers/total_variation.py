@@ -8,9 +8,18 @@ from lensnet.optics.fourier import Size
 _DUAL_STEPS = 5  # a proximal step moves an image so little that these settle it
 
 
-def differences(images: Tensor, periodic: bool = False) -> list[Tensor]:
-    """Steps down and across. Past the last row and column they wrap round if `periodic`, and are 0 otherwise."""
-    return [images.diff(dim=axis, append=images.narrow(axis, 0 if periodic else -1, 1)) for axis in (2, 3)]
+def differences(images: Tensor) -> list[Tensor]:
+    """Steps down and across, with none past the last row and column."""
+    return [images.diff(dim=axis, append=images.narrow(axis, -1, 1)) for axis in (2, 3)]
+
+
+def add_difference(total: Tensor, images: Tensor, axis: int, adjoint: bool = False, factor: float = 1) -> Tensor:
+    """Adds the steps along one axis, or their adjoint, in place. These wrap round, so an FFT diagonalises them."""
+    length = images.shape[axis]
+    shift = 1 if adjoint else length - 1
+    total.narrow(axis, shift, length - shift).add_(images.narrow(axis, 0, length - shift), alpha=factor)
+    total.narrow(axis, 0, shift).add_(images.narrow(axis, length - shift, shift), alpha=factor)
+    return total.sub_(images, alpha=factor)
 
 
 def divergence(down: Tensor, across: Tensor) -> Tensor:

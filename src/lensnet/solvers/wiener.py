@@ -56,7 +56,9 @@ class Wiener(nn.Module):
         else:
             top, left = _margins(size, self.fft_size)
             padding = left, self.fft_size[1] - size[1] - left, top, self.fft_size[0] - size[0] - top
-            padded = F.pad(captures.float(), padding, mode="replicate") * _window(size, self.fft_size, captures.device)
+            padded = F.pad(captures.float(), padding, mode="replicate").mul_(
+                _window(size, self.fft_size, captures.device)
+            )
             spectrum = to_spectrum(padded, self.fft_size)
         return from_spectrum(spectrum * torch.view_as_complex(self.gains), self.fft_size, self.field)
 
