@@ -37,6 +37,10 @@ class WeightsError(LensnetError):
     """Pretrained weights cannot be had."""
 
 
+class CameraError(LensnetError):
+    """A live camera gives no frames, or not those that it should."""
+
+
 class TrainingError(LensnetError):
     """Training cannot go on."""
 

@@ -1,0 +1,1 @@
+"""Frames from a camera, as it takes them."""
