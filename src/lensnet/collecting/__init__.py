@@ -1,0 +1,1 @@
+"""Pairs from a camera that looks at a screen."""
