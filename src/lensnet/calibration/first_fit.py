@@ -1,6 +1,7 @@
 """A first camera with one PSF, at the resolution and the FFT size that the pairs call for."""
 
 import math
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -9,17 +10,23 @@ from lensnet.calibration.field_of_view import field_around
 from lensnet.calibration.misfit import Misfit, relative_errors
 from lensnet.calibration.psf_fit import denoise_psf, fit_psf
 from lensnet.calibration.sample import Sample
+from lensnet.calibration.screen import room_light
 from lensnet.optics.camera import Camera, CameraLayout
 from lensnet.optics.fourier import fast_length
 from lensnet.optics.resampling import bin_pixels, resize
+from lensnet.optics.tone import KNOTS
 
 _SMALL_SENSOR = 24_000  # pixels; quick enough to need no further binning
 _MOST_PAIRS = 64
+_MID_TONE = KNOTS[-4]  # where refinement holds light equal to the scenes
+_MOST_ROOM_LIGHT = 0.4  # of the captures
 # The FFT's size is the sensor plus a share of the field. The whole field admits any PSF; a compact one needs less.
 _FFT_SHARES = (1 / 3, 0.6, 1.0)
 
 
 def first_camera(sample: Sample) -> Camera:
+    if (gamma := sample.screen.gamma) != 1:
+        sample = replace(sample, scenes=_MID_TONE * (sample.scenes.relu() / _MID_TONE) ** gamma)
     binning = 1 if math.prod(sample.framing.sensor) <= _SMALL_SENSOR else 2
     trials = [_Trial(sample, 2 * binning, share) for share in _FFT_SHARES]
     misfit = Misfit(trials[0].captures)
@@ -29,7 +36,14 @@ def first_camera(sample: Sample) -> Camera:
     trial = _Trial(sample, binning, share)
     if binning > 1 and trial.resolves_finest_band():
         trial = _Trial(sample, 1, share)
-    return trial.camera()
+    camera = trial.camera()
+    if sample.screen.dark is None:
+        return camera
+    # Under automatic exposure the dark frame had a gain of its own, so this is a guess that refinement mends.
+    dark = bin_pixels(sample.screen.dark, camera.layout.binning)
+    gain = (_MOST_ROOM_LIGHT * sample.captures.mean() / dark.mean().clamp(min=1e-12)).clamp(max=1)
+    ambient = gain * room_light(dark)
+    return camera.but(ambient=ambient / camera.exposure, black=camera.black - ambient.mean())
 
 
 class _Trial:

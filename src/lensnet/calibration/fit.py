@@ -12,6 +12,7 @@ from lensnet.calibration.first_fit import first_camera
 from lensnet.calibration.misfit import Misfit
 from lensnet.calibration.refinement import CameraParameters, descend, pixel_gains
 from lensnet.calibration.sample import Sample
+from lensnet.calibration.screen import ambient_meter
 from lensnet.calibration.statistics import fit_output_correction, measure_noise, measure_scenes
 from lensnet.calibration.survey import Survey
 from lensnet.calibration.tuning import tune_inverse
@@ -39,10 +40,10 @@ def fit_camera(survey: Survey, deadline: float = math.inf, report: Reporter = si
     report(Progress("Calibrating", 0))
     fit = _Fit(survey.sample, exposure_varies=False)
     growing = fit.grow(_STAGES[0], share_of_time(deadline, 1 / len(_STAGES)))
-    if fit.gain_scatter() > _STEADY:
+    if (automatic := survey.sample.screen.automatic_exposure) or fit.gain_scatter() > _STEADY:
         free = _Fit(fit.levelled_sample(), exposure_varies=True)
         free_growing = free.grow(_STAGES[0], share_of_time(deadline, 1 / len(_STAGES)))
-        if fit.gain_from(free) > _CLEAR_GAIN:
+        if automatic or fit.gain_from(free) > _CLEAR_GAIN:
             fit, growing = free, free_growing
             survey.findings.append(
                 "The captures' exposure varies, so each pair was given its own gain and offset. "
@@ -59,7 +60,7 @@ class _Fit:
         self.sample, self.exposure_varies, self.camera = sample, exposure_varies, first_camera(sample)
         self.scenes = resize(sample.scenes, self.camera.grid).clamp(0, 1)
         self.captures = bin_pixels(sample.captures, self.camera.layout.binning)
-        self.parameters, self.stages = CameraParameters(self.camera, has_black=not exposure_varies), 0
+        self.parameters, self.stages = CameraParameters(self.camera, not exposure_varies, sample.screen.gamma), 0
 
     def grow(self, stage: _Stage, deadline: float) -> bool:
         """Whether the held-out pairs gained from this stage. If not, it is dropped."""
@@ -102,16 +103,21 @@ class _Fit:
     def finished(self, deadline: float) -> Deconvolver:
         predicted, sample = self._predict(self._with_pixel_gains(), slice(-48, None)), self.sample
         parts = {name: tensor.clone() for name, tensor in self.camera.state_dict().items()}
-        camera, known = self.camera.but(**parts), slice(min(sample.fitted.stop, 64))
+        camera, natural = self.camera.but(**parts), sample.screen.natural(sample.scenes[sample.fitted])[:64]
         camera.psfs = camera.psfs.expand(-1, camera.framing.channels, -1, -1).contiguous()
-        prior, measured = measure_scenes(camera, self.scenes[known]), self._linear(self.captures[-48:])
-        measure_noise(camera, self._linear(predicted), measured, slice(-sample.held_out, None))
-        fit_output_correction(camera, self.scenes[known], sample.scenes[known])
+        shrunk, predicted = resize(natural, camera.grid).clamp(0, 1), self._linear(predicted)
+        measured = sample.screen.in_single_frames(self._linear(self.captures[-48:]), predicted)
+        prior, unseen = measure_scenes(camera, shrunk), slice(-sample.held_out, None)
+        measure_noise(camera, predicted, measured, unseen)
+        fit_output_correction(camera, shrunk, natural)
         if self.exposure_varies:
-            camera.layout = replace(camera.layout, level=float(measured.mean((1, 2, 3)).median()))
-        return tune_inverse(
-            camera, prior, measured[-sample.held_out :], camera.to_field(self.scenes[sample.unseen]), deadline
-        )
+            camera.layout = replace(camera.layout, level=float(camera.with_ambient(measured).mean((1, 2, 3)).median()))
+            camera.ambient_meter = ambient_meter(camera, prior) if camera.ambient.numel() else camera.ambient
+        pictures, trials = camera.to_field(self.scenes[sample.unseen]), measured[unseen]
+        if sample.screen.patterns is not None:  # natural scenes under the real errors
+            pictures, errors = camera.to_field(shrunk[:4]), (measured - predicted)[-4:]
+            trials = camera.operator()(camera.to_light(pictures)) + errors
+        return tune_inverse(camera, prior, trials, pictures, deadline)
 
     @torch.no_grad()
     def _predict(self, parameters: CameraParameters, pairs: slice) -> Tensor:

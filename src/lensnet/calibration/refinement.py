@@ -30,7 +30,7 @@ class CameraParameters(nn.Module):
 
     pixel_gains: Tensor
 
-    def __init__(self, camera: Camera, has_black: bool) -> None:
+    def __init__(self, camera: Camera, has_black: bool, gamma: float = 1.0) -> None:
         super().__init__()
         self.start = {name: tensor.clone() for name, tensor in camera.named_buffers()}
         self.layout, self.grid = camera.layout, camera.grid
@@ -49,10 +49,12 @@ class CameraParameters(nn.Module):
             "slopes": (channels, camera.knots.shape[1] - 1),
             "gamma": (),
             "glare": (channels, 1, 1),
+            "ambient": (channels, 1, 1),
             "black": (channels, 1, 1),
             "sensor_power": (),
         }
         self.changes = nn.ParameterDict({name: nn.Parameter(torch.zeros(shape)) for name, shape in shapes.items()})
+        self.changes["gamma"].data += gamma - 1
         self.register_buffer("pixel_gains", torch.ones(channels, *camera.sensor))
         self.terms, self.dispersive = 1, False
 
@@ -88,6 +90,8 @@ class CameraParameters(nn.Module):
         tone = F.pad((log_slopes.exp() * knots.diff()).cumsum(1), (1, 0))
         camera.tone = tone * knots[:, -4:-3] / tone[:, -4:-3]  # light keeps the scale of the scenes' mid-tones
         camera.glare = change["glare"].clone()
+        if start["ambient"].numel():
+            camera.ambient = start["ambient"] * (1 + change["ambient"])
         camera.black = (start["black"] + 0.05 * start["exposure"] * change["black"]) * self.has_black
         camera.sensor_power = (0.1 * change["sensor_power"]).exp()
 

@@ -1,9 +1,10 @@
 """The pairs that calibration holds in memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from torch import Tensor
 
+from lensnet.calibration.screen import Screen
 from lensnet.optics.framing import Framing
 
 
@@ -15,6 +16,7 @@ class Sample:
     captures: Tensor  # oriented
     scenes: Tensor  # on the framing's grid
     held_out: int
+    screen: Screen = field(default_factory=Screen)
 
     @property
     def fitted(self) -> slice:

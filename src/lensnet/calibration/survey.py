@@ -16,6 +16,7 @@ from lensnet.calibration.alignment import (
 )
 from lensnet.calibration.field_of_view import picture_region
 from lensnet.calibration.sample import Sample
+from lensnet.calibration.screen import Screen
 from lensnet.calibration.stack import Stack, exposure_fault, read_stack
 from lensnet.data.layouts import open_pairs
 from lensnet.data.pairs import Pair, Pairs, digest, readable
@@ -146,7 +147,8 @@ def survey_pairs(pairs: Pairs, most_pixels: int = MOST_PIXELS, needs_convolution
     held_out = min(max(2, len(good) // 12), 16)
     framing = _frame(stack, placement, good)
     scenes = torch.cat([framing.to_grid(stack.scenes[index : index + 1]) for index in order])
-    sample = Sample(framing, framing.arrange(stack.captures[order]), scenes, held_out)
+    screen = Screen.of(pairs.collected, [stack.pairs.items[index].name for index in order], framing)
+    sample = Sample(framing, framing.arrange(stack.captures[order]), scenes, held_out, screen)
     validation = pairs.having(stack.pairs.items[index] for index in order[-held_out:])
     excluded = {pair.name for pair in validation.items} | left_out.keys()
     training = pairs.having(pair for pair in pairs.items if pair.name not in excluded)

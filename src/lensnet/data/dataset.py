@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from lensnet.data.collected import Collected
 from lensnet.data.pairs import Pair, Pairs, Stored, decoded
 from lensnet.errors import PairsError, SettingsError, list_some
 from lensnet.io.reading import Reader
@@ -21,6 +22,7 @@ class DataSet:
     scored: str = "test"  # the split that `evaluate` takes
     reader: Reader = field(default_factory=Reader)
     masks: tuple[int, ...] = ()  # the labels of a mixture, whose every mask is another camera
+    collected: Collected | None = None
 
     def pairs(self, split: str, limit: int | None = None) -> Pairs:
         if split not in SPLITS:
@@ -39,6 +41,5 @@ class DataSet:
         validation = self.splits.get("validation", []) if split == "train" else []
         raw = self.psf
         psf = raw and Stored(raw.label, lambda: self.reader(raw.read(), raw.label))
-        return Pairs(
-            self.source, decoded(chosen[:limit], self.reader), psf, self.region, decoded(validation, self.reader)
-        )
+        items = decoded(chosen[:limit], self.reader)
+        return Pairs(self.source, items, psf, self.region, decoded(validation, self.reader), self.collected)

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
+from lensnet.data.collected import read_collected
 from lensnet.data.dataset import DataSet
 from lensnet.data.diffusercam import open_diffusercam
 from lensnet.data.folders import by_stem, find_psf, match_files, read_picture
@@ -72,4 +73,6 @@ def _open_plain(folder: Path, reader: Reader) -> DataSet | None:
 
     whole = pairs_in(folder)
     splits = {"all": whole} if whole else {split: pairs_in(folder / split) for split in ("train", "validation", "test")}
-    return DataSet(str(folder), splits, find_psf(folder, read=Path)) if any(splits.values()) else None
+    if not any(splits.values()):
+        return None
+    return DataSet(str(folder), splits, find_psf(folder, read=Path), collected=read_collected(folder))

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from lensnet.data.collected import Collected
 from lensnet.errors import LensnetError
 from lensnet.io.pixels import Image, as_image, name_axes, white_level
 from lensnet.io.prefetch import prefetch
@@ -57,6 +58,7 @@ class Pairs:
     psf: Stored | None = None
     region: tuple[Box, Size] | None = None  # the published scoring region, and the frame that it is in
     validation: tuple[Pair, ...] = ()  # the published split, where there is one
+    collected: Collected | None = None
 
     def __len__(self) -> int:
         return len(self.items)

@@ -46,6 +46,8 @@ class Camera(nn.Module):
     tone: Tensor  # the light at each knot
     glare: Tensor  # further light where all channels of a scene are clipped
     flat: Tensor
+    ambient: Tensor  # the room's light on the sensor
+    ambient_meter: Tensor  # weights that tell how much more of that a capture of unknown exposure holds
     black: Tensor
     exposure: Tensor  # a capture's value for a measurement of 1
     sensor_power: Tensor
@@ -71,7 +73,7 @@ class Camera(nn.Module):
             "colour": (channels, channels),
             **dict.fromkeys(("knots", "tone"), (channels, len(KNOTS))),
             "glare": (channels, 1, 1),
-            **dict.fromkeys(("flat", "black", "noise"), (channels, *self.sensor)),
+            **dict.fromkeys(("flat", "ambient", "ambient_meter", "black", "noise"), (channels, *self.sensor)),
             **dict.fromkeys(("exposure", "sensor_power"), ()),
             "noise_growth": (2,),
             "output_correction": (2, channels, *framing.grid),
@@ -114,12 +116,18 @@ class Camera(nn.Module):
         return bin_pixels(self.framing.orient(captures), self.layout.binning)
 
     def linearise(self, signal: Tensor) -> Tensor:
-        return inverse_sensor_curve(signal, self.sensor_power) if self.sensor_power.numel() else signal
+        light = inverse_sensor_curve(signal, self.sensor_power) if self.sensor_power.numel() else signal
+        light = light - self.ambient if self.ambient.numel() else light
+        return light - dot(light, self.ambient_meter[None]) * self.ambient if self.ambient_meter.numel() else light
 
     def record(self, measurements: Tensor) -> Tensor:
         """Measurements to oriented, binned captures."""
-        signal = sensor_curve(measurements, self.sensor_power) if self.sensor_power.numel() else measurements
+        light = self.with_ambient(measurements)
+        signal = sensor_curve(light, self.sensor_power) if self.sensor_power.numel() else light
         return signal * self.exposure + self.black
+
+    def with_ambient(self, measurements: Tensor) -> Tensor:
+        return measurements + self.ambient if self.ambient.numel() else measurements
 
     def shrink(self, scenes: Tensor) -> Tensor:
         return resize(self.framing.to_grid(scenes), self.grid).clamp(0, 1)

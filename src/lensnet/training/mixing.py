@@ -43,7 +43,8 @@ def mixed_updates(
     survey: Survey, network: LensNetLite, share: Share, first: int, photos: Photos | None
 ) -> Iterator[list[Example]]:
     """Only real pairs may move the camera: led by its own simulations it drifts."""
-    camera, support, scenes = network.camera, network.inverse.prior.support, survey.sample.scenes[survey.sample.fitted]
+    camera, support, sample = network.camera, network.inverse.prior.support, survey.sample
+    scenes = sample.screen.natural(sample.scenes[sample.fitted])
     turns = _real_turns(share.total / len(survey.training))
     real = real_updates(survey, network, share, sum(itertools.islice(turns, first)))
 
@@ -63,7 +64,7 @@ def mixed_updates(
                 shown = support * scene[None].to(support.device)
                 measurement = simulator.measure(_light_of(camera, shown))
                 if network.exposes:
-                    measurement = measurement * camera.layout.level / mean_level(measurement)
+                    measurement = measurement * camera.layout.level / mean_level(camera.with_ambient(measurement))
                 examples.append((measurement, camera.visible(shown)))
         yield examples
 
