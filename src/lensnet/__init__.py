@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from lensnet.io.reading import Reader
     from lensnet.models.loading import load
     from lensnet.models.model import Model
+    from lensnet.viewer.collect import collect
     from lensnet.viewer.server import view
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "Reader",
     "benchmark",
     "calibrate",
+    "collect",
     "demo",
     "evaluate",
     "export",
@@ -42,7 +44,13 @@ __all__ = [
     "view",
 ]
 
-_HOMES = {"Model": "models.model", "Reader": "io.reading", "load": "models.loading", "view": "viewer.server"}
+_HOMES = {
+    "Model": "models.model",
+    "Reader": "io.reading",
+    "load": "models.loading",
+    "view": "viewer.server",
+    "collect": "viewer.collect",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -7,17 +7,20 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, ParamSpec, TypedDict, TypeVar, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, ParamSpec, TypedDict, TypeVar, Union, get_args, get_origin
 
 if TYPE_CHECKING:
     from lensnet.data.layouts import PairsSource
     from lensnet.io.files import PathLike
     from lensnet.io.reading import Reader, Source
+    from lensnet.live.opening import LiveCamera
     from lensnet.models.model import Model
     from lensnet.training.settings import Config
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+
+SOURCES = "A webcam's number, a stream's address, a command in quotes, a folder being written into, or simulated."
 
 
 class Reading(TypedDict, total=False):
@@ -147,9 +150,18 @@ class ExportOptions(Replacing, total=False):
     channels: Annotated[int, "N", "Of the captures; the PSF's by default."]
 
 
-class ViewOptions(WithCamera, Placing, total=False):
+class Serving(TypedDict, total=False):
     port: Annotated[int, "N", "8730, or any free one, by default."]
     browser: Annotated[bool, "no-", "Open the page, as by default."]
+
+
+class ViewOptions(WithCamera, Placing, Serving, total=False):
+    camera: Annotated[Union[str, "LiveCamera"], "SOURCE", SOURCES]
+
+
+class CollectOptions(Reading, Serving, total=False):
+    count: Annotated[int, "N", "The pairs that the folder should hold: 30 patterns, or all the photographs."]
+    photos: Annotated["PathLike", "DIR", "Photographs to show, in place of designed patterns."]
 
 
 class Flag(NamedTuple):

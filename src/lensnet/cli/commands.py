@@ -69,6 +69,19 @@ def demo(output: FolderOutput = Path("demo"), **options: Unpack[declared.Timed])
 
 
 @command
+def collect(
+    camera: Annotated[str, Option("--camera", metavar="SOURCE", help=declared.SOURCES)],
+    output: FolderOutput,
+    **options: Unpack[declared.CollectOptions],
+) -> None:
+    """Show scenes on this screen, and store each with the camera's capture of it."""
+    collection = _call("collect", camera, output, ready=display.show_address, **options)
+    display.show_collection(collection)
+    if not collection.finished:
+        raise typer.Exit(130)  # as a shell reports Ctrl-C
+
+
+@command
 def reconstruct(
     captures: Annotated[list[Path], Argument(metavar="INPUT...", help="Images, array files, folders or videos.")],
     output: Annotated[Path, Option("--output", "-o", metavar="PATH", help="A folder, a picture or a video.")],
@@ -168,4 +181,4 @@ def view(
     **options: Unpack[declared.ViewOptions],
 ) -> None:
     """Try methods and settings on a page in the browser."""
-    lensnet.view(inputs, ready=lambda url: display.say(f"Open {url} (Ctrl-C stops)"), **options)
+    lensnet.view(inputs, ready=display.show_address, **options)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from lensnet.api.demo import Demo
     from lensnet.evaluation.scores import Score, Scores
     from lensnet.models.model import Model
+    from lensnet.viewer.collect import Collection
 
 
 _MOST_NOTES = 12
@@ -128,6 +129,22 @@ def show_outcome(model: "Model", output: Path) -> None:
         held_out = len(provenance["validation_pairs"])
         say(f"{held_out} held-out {kind}, {name}: {score['psnr']:.2f} dB, SSIM {score['ssim']:.3f}")
     say(f"Wrote {output} and {report_path(output)}")
+
+
+def show_address(url: str) -> None:
+    say(f"Open {url} (Ctrl-C stops)")
+
+
+def show_collection(collection: "Collection") -> None:
+    say(f"{collection.folder} holds {collection.pairs} pairs.")
+    if not collection.finished:
+        return say("Collecting was stopped. The same command goes on.")
+    say(f"Frames came {collection.latency:.2f} s late, with the signal {collection.signal_to_noise:.0f} dB over noise.")
+    if collection.model is not None:
+        for note in collection.model.provenance["notes"]:
+            say(f"Note: {note}")
+        look = f"Look at {collection.first_look}. " if collection.first_look else ""
+        say(f"{look}Next, run: {collection.next_command}")
 
 
 def show_demo(demo: "Demo") -> None:
