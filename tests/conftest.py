@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 import torch
 from cameras import SIZE, simulate
+from filming import find_chromium
 
 import lensnet
 from lensnet.cli.commands import app
@@ -56,3 +57,26 @@ def trained(camera, calibrated):
     path = camera / "lite.safetensors"
     lensnet.train(camera / "train", path, psf=calibrated, steps=150, config={"width": 8}, precision="float32")
     return path
+
+
+@pytest.fixture(scope="module")
+def browser():
+    pytest.importorskip("fastapi")
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (program := find_chromium()):
+        pytest.skip("needs chromium on the PATH")
+    playwright.expect.set_options(timeout=60_000)  # only a failing test waits so long
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def page(browser):
+    """Fails the test if a script throws, or if anything is fetched from beyond this machine."""
+    context, faults = browser.new_context(), []
+    context.set_default_timeout(60_000)
+    context.on("weberror", lambda fault: faults.append(fault.error))
+    context.on("request", lambda sent: sent.url.startswith(("http://127.0.0.1:", "blob:")) or faults.append(sent))
+    yield context.new_page()
+    context.close()
+    assert faults == []

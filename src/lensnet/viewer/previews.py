@@ -1,12 +1,11 @@
 """Images as the page shows them."""
 
 import base64
-import math
 from typing import Any
 
-import cv2
 import numpy as np
 
+from lensnet.collecting.measures import shrunk
 from lensnet.io.pixels import Image
 from lensnet.io.writing import encode_image
 
@@ -14,7 +13,8 @@ _LONGEST_SIDE = 2000
 
 
 def data_url(image: Image, longest_side: int = _LONGEST_SIDE) -> str:
-    return "data:image/png;base64," + base64.b64encode(encode_image(_shrunk(image, longest_side), ".png")).decode()
+    image = image if image.shape[2] in (1, 3) else image.mean(2, keepdims=True)
+    return "data:image/png;base64," + base64.b64encode(encode_image(shrunk(image, longest_side), ".png")).decode()
 
 
 def at_full_range(image: Image) -> Image:
@@ -23,7 +23,7 @@ def at_full_range(image: Image) -> Image:
 
 def inspect_psf(psf: Image) -> dict[str, Any]:
     psf = at_full_range(psf).clip(min=0)
-    grey = _shrunk(psf, 640).mean(2)
+    grey = shrunk(psf, 640).mean(2)
     amplitude = np.abs(np.fft.fftshift(np.fft.fft2(grey - grey.mean())))
     decades = np.log10(amplitude / max(amplitude.max(), 1e-20) + 1e-9)
     return {
@@ -32,8 +32,3 @@ def inspect_psf(psf: Image) -> dict[str, Any]:
         "histogram": np.histogram(psf[:: max(len(psf) // 1000, 1)], 64, (0, 1))[0].tolist(),
         "shape": psf.shape,
     }
-
-
-def _shrunk(image: Image, longest_side: int) -> Image:
-    factor = 1 / math.ceil(max(image.shape[:2]) / longest_side)
-    return np.atleast_3d(cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA))
