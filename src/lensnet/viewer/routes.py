@@ -1,186 +1,126 @@
-"""The page's requests, each a thin call of the `Workbench`."""
+"""The viewer page's requests, each a thin call of the `Workbench`."""
 
 import json
 import re
-import threading
-import time
-import uuid
-import warnings
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
-from fastapi import Depends, FastAPI, Request, Response
-from fastapi.concurrency import run_in_threadpool
-from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, StreamingResponse
-from fastapi.staticfiles import StaticFiles
+from fastapi import APIRouter, Body, Request, Response
+from fastapi.responses import StreamingResponse
 
-from lensnet.data.folders import stored_file
-from lensnet.data.pairs import scene_reader
-from lensnet.errors import ImageError, LensnetError, LensnetWarning, SettingsError
+from lensnet.errors import ImageError, SettingsError
 from lensnet.io.files import replacing
 from lensnet.io.pixels import Image
-from lensnet.io.reading import Reader
 from lensnet.io.writing import encode_image
-from lensnet.viewer.previews import at_full_range, data_url, inspect_psf
-from lensnet.viewer.workbench import Controls, Given, Workbench
+from lensnet.live.feed import Feed
+from lensnet.optics.resampling import to_array
+from lensnet.solvers.psf_deconvolver import PsfDeconvolver
+from lensnet.viewer.controls import READING, View, checked
+from lensnet.viewer.panes import Pane
+from lensnet.viewer.placing import Role, place, take
+from lensnet.viewer.previews import inspect_psf
+from lensnet.viewer.site import Json
+from lensnet.viewer.workbench import Workbench, working
 
 UPLOAD_LIMIT = 1 << 30
-_FRAME_SECONDS = 0.08  # between the pictures of a converging solver
-_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",
-}
-_TURN = threading.Lock()
+_MOST_PANES = 8  # each keeps a model ready
 
-Chosen = Annotated[Controls, Depends()]
+Text = Annotated[str, Body()]
 
 
-@contextmanager
-def working(notes: list[str]) -> Iterator[None]:
-    """One piece of work at a time, whose warnings go to `notes`."""
-    with _TURN, warnings.catch_warnings(record=True, action="always", category=LensnetWarning) as caught:
-        yield
-    notes += [str(one.message) for one in caught or [] if one.category is LensnetWarning]
+def viewer_routes(bench: Workbench) -> APIRouter:
+    routes, captures = APIRouter(), bench.captures
+    panes = lru_cache(_MOST_PANES)(lambda name: Pane(bench))
 
+    def feed() -> Feed:
+        if bench.feed is None:
+            raise SettingsError("There is no live camera. Run lensnet view --camera SOURCE.")
+        return bench.feed
 
-def make_app(bench: Workbench, port: int) -> FastAPI:
-    app = FastAPI(openapi_url=None)
-    hosts = {f"{name}:{port}" for name in ("127.0.0.1", "localhost")}
-    latest: dict[str, object] = {}  # for each pane, the request that it waits for
+    @routes.get("/state")
+    def state() -> Json:
+        return Json(bench.state())
 
-    @app.middleware("http")
-    async def guard(request: Request, call_next: Callable[[Request], Awaitable[Response]]) -> Response:
-        host, headers = request.headers.get("host"), request.headers
-        from_elsewhere = (
-            headers.get("sec-fetch-site", "none") not in ("none", "same-origin") and request.url.path != "/"
-        )
-        if host not in hosts or headers.get("origin", f"http://{host}") != f"http://{host}" or from_elsewhere:
-            return JSONResponse({"error": "The viewer answers only its own page, on this machine."}, 403)
-        response = await call_next(request)
-        response.headers.update(_HEADERS)
-        return response
+    @routes.post("/sample")
+    def sample() -> Json:
+        return Json({"capture": bench.add_sample_camera()})
 
-    @app.exception_handler(LensnetError)
-    def mistake(request: Request, error: LensnetError) -> Response:
-        return JSONResponse({"error": bench.in_users_words(str(error))}, 400)
-
-    @app.exception_handler(RequestValidationError)
-    def bad_request(request: Request, error: RequestValidationError) -> Response:
-        return JSONResponse({"error": "; ".join(f"{one['loc'][-1]}: {one['msg']}" for one in error.errors())}, 400)
-
-    @app.get("/api/state")
-    def state() -> dict[str, Any]:
-        with working([]):
-            return bench.state()
-
-    @app.post("/api/sample")
-    def sample() -> None:
-        with working([]):
-            bench.add_sample_camera()
-        bench.camera_notes = []
-
-    @app.put("/api/files/{role}")
-    async def upload(
-        request: Request, role: Literal["camera", "capture", "scene"], name: str, capture: int = -1
-    ) -> Any:
-        too_large = JSONResponse({"error": f"{name} is over the limit of {UPLOAD_LIMIT >> 20} MB."}, 413)
+    @routes.put("/files")
+    async def upload(request: Request, name: str) -> Json:
+        too_large = ImageError(f"{name} is over the limit of {UPLOAD_LIMIT >> 20} MB. Give it to lensnet view instead.")
         if int(request.headers.get("content-length", 0)) > UPLOAD_LIMIT:
-            return too_large
-        suffix = re.search(r"(\.[A-Za-z0-9]{1,12})?\Z", name)[0]  # type: ignore[index]
-        file = Given(bench.scratch / f"{uuid.uuid4().hex}{suffix}", name)
-        try:
-            with replacing(file.path) as partial, partial.open("wb") as stream:
-                async for chunk in request.stream():
-                    if stream.tell() + len(chunk) > UPLOAD_LIMIT:
-                        raise OverflowError
-                    stream.write(chunk)
-            return await run_in_threadpool(adopt, role, file, capture)
-        except OverflowError:
-            return too_large
-        except LensnetError as error:
-            file.path.unlink(missing_ok=True)
-            raise ImageError(str(error).replace(str(file.path), name).replace(file.path.name, name)) from error
+            raise too_large
+        file = bench.new_file(name, re.search(r"(\.[A-Za-z0-9]{1,12})?\Z", name)[0])  # type: ignore[index]
+        with replacing(file.path) as partial, partial.open("wb") as stream:
+            async for chunk in request.stream():
+                if stream.tell() + len(chunk) > UPLOAD_LIMIT:
+                    raise too_large
+                stream.write(chunk)
+        return Json(file.id)
 
-    def adopt(role: str, file: Given, capture: int) -> dict[str, int]:
-        with working(notes := list[str]()):
-            if role == "camera":
-                bench.set_camera(file)
-            elif role == "scene":
-                bench.add_scene(capture, file)
-            else:
-                read_capture(file)
-                capture = bench.add_capture(file)
-        if role == "camera":
-            bench.camera_notes = notes
-        return {"capture": capture}
+    @routes.post("/place")
+    def place_uploads(uploads: list[str], role: Annotated[Role | Literal["guess"], Body()], capture: Text) -> Json:
+        return Json(place(bench, list(map(bench.upload, uploads)), role, capture))
 
-    def read_capture(file: Given) -> Image:
-        return (bench.reader or (bench.camera.reader if bench.camera else Reader()))(file.path)
+    @routes.post("/swap")
+    def swap(psf: Annotated[bool, Body()], capture: Annotated[str | None, Body()] = None) -> Json:
+        return Json({"capture": bench.swap(psf, capture)})
 
-    @app.get("/api/psf")
-    def psf() -> dict[str, Any]:
-        with working([]):
-            return inspect_psf(bench.require_camera().psf())
+    @routes.delete("/captures/{id}")
+    def remove(id: str) -> None:
+        bench.discard(captures.remove(id))
 
-    def pictures(controls: Controls) -> Iterator[tuple[float, Callable[[], Image]]]:
-        file = bench.capture(controls.capture)
-        if controls.method == "capture":
-            return iter([(1.0, lambda: at_full_range(read_capture(file)))])
-        if controls.method == "scene":
-            if controls.capture not in bench.scenes:
-                raise SettingsError("This capture has no true scene. Add one.")
-            stored = stored_file(bench.scenes[controls.capture].path)
-            return iter([(1.0, lambda: bench.presented(scene_reader([stored])(stored), controls))])
-        return bench.model(controls).iterate(read_capture(file), file.name)
+    @routes.delete("/dark")
+    def remove_dark() -> None:
+        bench.set_dark(None)
 
-    def updates(controls: Controls, pane: str, own: object) -> Iterator[dict[str, Any]]:
-        start, shown, notes, steps, picture = time.perf_counter(), 0.0, list[str](), None, None
-        while latest[pane] is own:
-            with working(notes):
-                steps = steps or pictures(controls)
-                done, picture = next(steps, (None, picture))
-                due = done is None or (done < 1 and time.perf_counter() - shown > _FRAME_SECONDS)
-                image = data_url(picture()) if due and picture else None
-            if image:
-                shown = time.perf_counter()
-                yield {
-                    "image": image,
-                    "done": done or 1,
-                    "final": done is None,
-                    "seconds": shown - start,
-                    "notes": notes,
-                }
-            if done is None:
-                return
+    @routes.post("/reader")
+    def set_reader(values: dict[str, Any]) -> None:
+        bench.set_reading(checked(values, READING))
 
-    @app.get("/api/picture")
-    def picture(controls: Chosen, pane: Literal["main", "other"] = "main") -> StreamingResponse:
-        latest[pane] = own = object()
+    @routes.post("/take/{role}")
+    def take_frame(role: Literal["camera", "capture", "dark"]) -> Json:
+        return Json(take(bench, feed(), role))
 
-        def lines() -> Iterator[str]:
-            try:
-                if pane == "main":
-                    yield json.dumps({"command": bench.command(controls)}) + "\n"
-                yield from (json.dumps(update) + "\n" for update in updates(controls, pane, own))
-            except LensnetError as error:
-                yield json.dumps({"error": bench.in_users_words(str(error))}) + "\n"
+    @routes.post("/lock")
+    def lock(wanted: Annotated[bool, Body()]) -> None:
+        bench.exposure_locked = bool(feed().lock({} if wanted else None)) and wanted
+        if wanted and not bench.exposure_locked:
+            raise SettingsError(
+                f"{feed().source.name} cannot be locked from here. Fix its exposure in its own settings."
+            )
 
-        return StreamingResponse(lines(), media_type="application/x-ndjson")
+    def psf_image() -> Image:
+        model = bench.require_camera().model
+        with working():
+            # A photograph's floor and clipping are worth seeing.
+            return to_array(model.module.point_source) if isinstance(model.module, PsfDeconvolver) else model.psf()
 
-    @app.get("/api/save/{kind}")
-    def save(kind: Literal["png", "tiff", "npy", "safetensors"], controls: Chosen) -> Response:
-        with working([]):
-            model = bench.model(controls)
+    @routes.get("/psf")
+    def psf() -> Json:
+        return Json(inspect_psf(psf_image()))
+
+    @routes.post("/picture")
+    def picture(view: View, pane: Text, after: Annotated[str | None, Body()] = None) -> StreamingResponse:
+        # Even an empty line goes back to the server's loop, which lets other panes take their turn.
+        lines = ((json.dumps(update) if update else "") + "\n" for update in panes(pane).updates(view, after))
+        return StreamingResponse(lines, media_type="application/x-ndjson")
+
+    @routes.post("/save/{kind}")
+    def save(kind: Literal["png", "tiff", "npy", "safetensors"], view: View) -> Response:
+        if view.method in ("capture", "psf"):  # as they are; a live camera's exist nowhere else
+            image = psf_image() if view.method == "psf" else bench.image(captures.shot(view.capture))
+            return Response(encode_image(image, ".tiff", linear=True), media_type="application/octet-stream")
+        with working():
+            model = bench.model(view)
             if kind == "safetensors":
                 model.save(path := bench.scratch / "settings.safetensors", overwrite=True)
-                return Response(path.read_bytes(), media_type="application/octet-stream")
-            image = model.reconstruct(read_capture(file := bench.capture(controls.capture)), file.name)
-        return Response(encode_image(image, f".{kind}"), media_type="application/octet-stream")
+                content = path.read_bytes()
+            else:
+                if (linear := model.display.linear) and kind == "png":
+                    raise SettingsError("PNG cannot hold linear light. Choose tiff or npy.")
+                image = model.reconstruct(bench.image(captures.shot(view.capture)), "The capture")
+                content = encode_image(image, f".{kind}", linear=linear)
+        return Response(content, media_type="application/octet-stream")
 
-    app.mount("/", StaticFiles(directory=Path(__file__).parent / "page", html=True))
-    return app
+    return routes

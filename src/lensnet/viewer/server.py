@@ -1,22 +1,29 @@
-"""`view`: serves the page on the loopback interface."""
+"""`view`: serves the viewer's page."""
 
 import os
-import socket
 import tempfile
 import threading
-import webbrowser
+import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Unpack
+
+import numpy as np
 
 from lensnet.api.open_model import choose_reader
 from lensnet.errors import SettingsError, import_extra
 from lensnet.io.files import PathLike
-from lensnet.options import Reading, ViewOptions, among, takes_options
-from lensnet.viewer.workbench import Given, Workbench
+from lensnet.io.reading import Source
+from lensnet.live.feed import Feed
+from lensnet.live.opening import SIMULATED, open_source
+from lensnet.live.simulated import Slideshow
+from lensnet.models.model import Model
+from lensnet.options import ViewOptions, takes_options
+from lensnet.viewer.captures import Given
+from lensnet.viewer.workbench import Workbench
 
-_USUAL_PORT = 8730
+_FIRST_FRAME_SECONDS = 3.0  # a camera that fails at once ends the command; later faults go to the page
 
 
 @takes_options
@@ -26,34 +33,46 @@ def view(
     ready: Callable[[str], object] = lambda url: None,
     **options: Unpack[ViewOptions],
 ) -> None:
-    """Serve until Ctrl-C. `inputs` are captures, folders to follow, or pairs. `ready` is told the page's address."""
+    """Serve until Ctrl-C. `inputs` are captures, or folders of captures or of pairs. `ready` is told the address."""
     if "model" in options and "psf" in options:
         raise SettingsError("Give either --model FILE or --psf FILE.")
-    import_extra("fastapi", "viewer", "The viewer")
-    uvicorn = import_extra("uvicorn", "viewer", "The viewer")
-    from lensnet.viewer.routes import make_app, working
+    require_server("The viewer")
+    from lensnet.viewer.routes import viewer_routes
+    from lensnet.viewer.site import serving
 
-    with tempfile.TemporaryDirectory(prefix="lensnet-") as scratch, _listen(options.get("port")) as listener:
-        reader = choose_reader(options) if among(options, Reading) else None
-        bench = Workbench(Path(scratch), reader, options.get("device", "auto"), options.get("precision", "auto"))
-        if camera := options.get("model") or options.get("psf"):
-            with working(bench.camera_notes):
-                bench.set_camera(Given(Path(str(camera)), str(camera)))
+    with ExitStack() as stack, suppress(KeyboardInterrupt):
+        scratch, feed = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="lensnet-"))), None
+        simulated = isinstance(live := options.get("camera"), str) and live == SIMULATED
+        if live is not None:
+            feed = stack.enter_context(Feed(Slideshow() if simulated else open_source(live, choose_reader(options))))
+            feed.wait_for(lambda frame: True, _FIRST_FRAME_SECONDS)
+            feed.require_running()
+        bench = Workbench(scratch, options, feed)
+        if (camera := options.get("model", options.get("psf"))) is not None:
+            bench.set_camera(_as_file(camera, scratch))
+        elif simulated:
+            bench.add_sample_camera(captures=False)
         for path in [inputs] if isinstance(inputs, str | os.PathLike) else inputs or []:
             bench.add_input(Path(path))
-        port = listener.getsockname()[1]
-        server = uvicorn.Server(uvicorn.Config(make_app(bench, port), log_level="warning", timeout_graceful_shutdown=1))
-        ready(url := f"http://127.0.0.1:{port}/")
-        if options.get("browser", True):
-            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
-        with suppress(KeyboardInterrupt):
-            server.run([listener])
+        bench.captures.scan()
+        threading.Thread(target=bench.captures.keep_following, args=[stop := threading.Event()], daemon=True).start()
+        stack.callback(stop.set)
+        server = stack.enter_context(serving(viewer_routes(bench), "index.html", options, ready, bench.in_users_words))
+        while server.is_alive():
+            time.sleep(0.2)  # not `join`, which takes the thread for ended if Ctrl-C comes during it
 
 
-def _listen(port: int | None) -> socket.socket:
-    try:
-        return socket.create_server(("127.0.0.1", _USUAL_PORT if port is None else port))
-    except (OSError, OverflowError) as error:
-        if port is None:
-            return _listen(0)
-        raise SettingsError(f"Port {port} is in use or not allowed. Give another --port, or leave it out.") from error
+def require_server(purpose: str) -> None:
+    for module in ("fastapi", "uvicorn"):
+        import_extra(module, "viewer", purpose)
+
+
+def _as_file(camera: Source | Model, scratch: Path) -> Given:
+    """A model or an array from Python is written out, so that the page's command can name it."""
+    if isinstance(camera, Model):
+        camera.save(path := scratch / "camera.safetensors")
+    elif isinstance(camera, str | os.PathLike):
+        path = Path(camera)
+    else:
+        np.save(path := scratch / "psf.npy", camera)
+    return Given(path, str(path))

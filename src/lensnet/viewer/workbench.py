@@ -1,183 +1,184 @@
 """The files that the user gave the viewer, and the models that its controls describe."""
 
-import shlex
-import zlib
-from dataclasses import asdict, dataclass
+import threading
+import uuid
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from lensnet.api.open_model import open_model
-from lensnet.errors import ImageError, SettingsError
+from lensnet.api.open_model import choose_reader, open_model
+from lensnet.errors import ImageError, LensnetWarning, SettingsError
 from lensnet.io.pixels import Image
-from lensnet.io.reading import Reader, is_image, list_images, read_image, split_key
+from lensnet.io.reading import READABLE, Reader, is_image, list_images, read_image, split_key
+from lensnet.live.feed import Feed
 from lensnet.models.model import Model
-from lensnet.networks.framed import Framed
-from lensnet.optics.display import Display
-from lensnet.optics.resampling import to_array, to_tensor
+from lensnet.models.sources import open_psf
+from lensnet.options import Placing, ViewOptions, among
 from lensnet.simulation.sample_camera import write_sample_camera
-from lensnet.solvers.deconvolver import SOLVERS
+from lensnet.viewer.captures import Captures, Given, Shot
+from lensnet.viewer.commands import command_line
+from lensnet.viewer.controls import ADJUSTING, READING, View, describe, in_page_words
+from lensnet.viewer.opened import OpenedCamera
 
-OWN_METHOD = "model"
-_LISTED = 500  # of a followed folder, the last
-
-
-@dataclass(frozen=True)
-class Given:
-    path: Path
-    name: str  # as the user knows it: an upload's path is ours
+_TURN = threading.RLock()
 
 
-@dataclass(frozen=True)
-class Controls:
-    capture: int = -1
-    method: str = "auto"
-    strength: float = 1.0
-    crop: bool = False
-    flip: str = "none"
-    turn: int = 0
-    gamma: float = 1.0
+@contextmanager
+def working(notes: list[str] | None = None) -> Iterator[None]:
+    """One piece of work at a time, whose warnings go to `notes`."""
+    with _TURN, warnings.catch_warnings(record=True, action="always", category=LensnetWarning) as caught:
+        yield
+    if notes is not None:
+        notes += [str(one.message) for one in caught or [] if one.category is LensnetWarning]
 
 
 class Workbench:
-    """The page names files by number, so it can reach no other."""
+    """Shared by all tabs. `version` changes with whatever changes every picture."""
 
-    def __init__(self, scratch: Path, reader: Reader | None, device: str, precision: str) -> None:
-        self.scratch, self.reader, self.placement = scratch, reader, {"device": device, "precision": precision}
-        self.camera: Model | None = None
-        self.camera_file: Given | None = None
-        self.camera_notes: list[str] = []
-        self.captures: list[Given] = []
-        self.scenes: dict[int, Given] = {}
-        self.folders: list[Path] = []
-        self._numbers: dict[Path, int] = {}
+    def __init__(self, scratch: Path, options: ViewOptions, feed: Feed | None = None) -> None:
+        self.scratch, self.placement, self.feed = scratch, among(options, Placing), feed
+        self.reading = {name: value for name, value in asdict(choose_reader(options)).items() if value}
+        self.captures = Captures(self.read, feed)
+        self.camera: OpenedCamera | None = None
+        self.dark: Given | None = None
+        self.exposure_locked = False
+        self.server = self.version = uuid.uuid4().hex
+        self._earlier: OpenedCamera | None = None  # returns if its successor turns out to be a capture
+        self._uploads: dict[str, Given] = {}
+
+    def read(self, path: Path) -> Image:
+        return choose_reader(self.reading, self.camera.model.reader if self.camera else None)(path)
+
+    def image(self, shot: Shot) -> Image:
+        return self.read(shot.file.path) if shot.image is None and shot.file else shot.image  # type: ignore[return-value]
+
+    def new_file(self, name: str, suffix: str) -> Given:
+        file = Given(self.scratch / f"{uuid.uuid4().hex}{suffix}", name)
+        self._uploads[file.id] = file
+        return file
+
+    def upload(self, id: str) -> Given:
+        if id not in self._uploads:
+            raise SettingsError("There is no such file. Drop it in again.")
+        return self._uploads[id]
+
+    def discard(self, file: Given) -> None:
+        """Delete our copy of an upload. Any other file is the user's."""
+        if self._uploads.pop(file.id, None):
+            file.path.unlink(missing_ok=True)
 
     def set_camera(self, file: Given) -> None:
-        options: Any = {self._kind(file): file.path, "reader": self.reader} | self.placement
-        self.camera = open_model(**options)
-        self.camera_file = file
+        self._earlier, self.camera = self.camera, self._open(file, self.reading)
+        self._changed()
 
-    def add_capture(self, file: Given) -> int:
-        if file.path not in self._numbers:
-            self._numbers[file.path] = len(self.captures)
-            self.captures.append(file)
-        return self._numbers[file.path]
+    def set_dark(self, file: Given | None) -> None:
+        if file:
+            self.read(file.path)
+        self.dark = file
+        self._changed()
+
+    def set_scene(self, capture: str, file: Given) -> None:
+        read_image(file.path)
+        self.captures.set_scene(capture, file)
+
+    def set_reading(self, reading: dict[str, Any]) -> None:
+        Reader(**reading)
+        self.camera, self._earlier = self.camera and self._open(self.camera.file, reading), None
+        self.reading = reading
+        self.captures.read_anew()
+        self._changed()
+
+    def swap(self, psf: bool, capture: str | None) -> str | None:
+        """Make the PSF a capture, or a capture the PSF, or both. Returns the new capture."""
+        demoted = self.require_camera().file if psf else None
+        if demoted and not is_image(demoted.path):
+            raise SettingsError(f"{demoted.name} is a model, and cannot be a capture. Drop in a PSF to replace it.")
+        if capture is None:
+            self.camera, self._earlier = self._earlier, None
+            self._changed()
+        else:
+            self.set_camera(self.captures.file(capture))
+            self.captures.remove(capture)
+            self._earlier = None if demoted else self._earlier
+        if demoted:
+            self.captures.add(demoted)
+        return demoted.id if demoted else None
 
     def add_input(self, path: Path) -> None:
-        """A capture, a folder to follow, or a folder of pairs."""
-        if (path / "lensless").is_dir():
-            scenes = {one.stem: one for one in list_images(path / "lensed")} if (path / "lensed").is_dir() else {}
-            for capture in list_images(path / "lensless"):
-                number = self.add_capture(Given(capture, str(capture)))
-                if scene := scenes.get(capture.stem):
-                    self.scenes[number] = Given(scene, str(scene))
-        elif path.is_dir():
-            self.folders.append(path)
+        """A capture, or a folder of captures or of pairs, which is followed."""
+        if path.is_dir():
+            self.captures.follow(path)
+            own = [one for one in list_images(path) if one.stem.lower() == "psf"]
+            if own and self.camera is None:
+                self.set_camera(Given(own[0], str(own[0])))
         elif split_key(path)[0].is_file():
-            self.add_capture(Given(path, str(path)))
+            self.captures.add(Given(path, str(path)))
         else:
             raise ImageError(f"{path} does not exist. Check the path.")
 
-    def add_scene(self, capture: int, file: Given) -> None:
-        self.capture(capture)
-        read_image(file.path)
-        self.scenes[capture] = file
-
-    def add_sample_camera(self) -> None:
-        write_sample_camera(self.scratch / "sample")
-        self.set_camera(Given(self.scratch / "sample/psf.png", "demo/psf.png"))
-        folder = self.scratch / "sample/test"
-        for path in list_images(folder / "lensless"):
-            number = self.add_capture(Given(path, f"demo/test/lensless/{path.name}"))
-            self.scenes[number] = Given(folder / "lensed" / path.name, path.name)
-
-    def capture(self, number: int) -> Given:
-        if not 0 <= number < len(self.captures):
-            raise SettingsError("There is no such capture. Add one.")
-        return self.captures[number]
+    def add_sample_camera(self, captures: bool = True) -> str | None:
+        """Its files go by their real paths, so that its command runs. Returns its first capture."""
+        folder = Path(self.scratch, f"simulated-{uuid.uuid4().hex[:6]}")
+        with working():
+            write_sample_camera(folder)
+        self.set_camera(Given(folder / "psf.png", str(folder / "psf.png")))
+        files = [Given(path, str(path)) for path in list_images(folder / "test/lensless") if captures]
+        for file in files:
+            self.captures.add(file)
+            self.captures.set_scene(file.id, Given(scene := folder / "test/lensed" / file.path.name, str(scene)))
+        return files[0].id if files else None
 
     def state(self) -> dict[str, Any]:
-        for folder in self.folders:
-            for path in list_images(folder)[-_LISTED:] if folder.is_dir() else []:
-                if self.camera_file is None or path != self.camera_file.path:
-                    self.add_capture(Given(path, str(path)))
-        present = [(number, file, _changed(file.path)) for number, file in enumerate(self.captures)]
-        camera = self.camera
         return {
-            "camera": camera and self.camera_file and self._describe(camera, self.camera_file),
-            "following": bool(self.folders),
-            "captures": [
-                {"id": number, "name": Path(file.name).name, "changed": changed, "scene": number in self.scenes}
-                for number, file, changed in present
-                if changed is not None
-            ],
+            "server": self.server,
+            "version": self.version,
+            "camera": self.camera and self.camera.describe(),
+            "dark": self.dark and Path(self.dark.name).name,
+            "captures": self.captures.listing(),
+            "following": self.captures.following,
+            "fault": self.in_users_words(self.captures.fault),
+            "live": self.feed and {"locked": self.exposure_locked},
+            "options": list(map(describe, ADJUSTING)),
+            "reading": list(map(describe, READING)),
+            "reader": self.reading,
+            "suffixes": [*READABLE, ".safetensors"],
         }
 
-    def options(self, controls: Controls) -> dict[str, Any]:
-        """Of `open_model`, less the camera: those that differ from what the camera's file gives by itself."""
+    def model(self, view: View) -> Model:
         camera = self.require_camera()
-        chosen = asdict(controls)
-        usual = asdict(Controls())
-        del chosen["capture"]
-        if controls.method == OWN_METHOD:
-            usual = chosen | asdict(camera.display)
-        return {name: value for name, value in chosen.items() if value != usual[name]}
+        role, options = camera.keywords(view, self.dark)
+        options[role] = camera.model
+        return open_model(**options, **self.reading, **self.placement)
 
-    def model(self, controls: Controls) -> Model:
-        camera = self.require_camera()
-        source: Any = {"model": camera} if controls.method == OWN_METHOD else {"psf": camera, **self.placement}
-        return open_model(**source | self.options(controls) | {"reader": self.reader})
-
-    def presented(self, scene: Image, controls: Controls) -> Image:
-        """A true scene, cropped as the picture is. Flips and turns are there to bring the picture to the scene."""
-        camera = self.require_camera()
-        box = camera.module.field_of_view((scene.shape[0], scene.shape[1]))
-        return to_array(Display(controls.crop, gamma=controls.gamma).apply(to_tensor(scene), box))
-
-    def command(self, controls: Controls) -> str:
+    def command(self, view: View, capture: Given) -> str:
         """The one that gives the same picture."""
-        self.require_camera()
-        reading = {name: value for name, value in asdict(self.reader or Reader()).items() if value}
-        words = ["lensnet", "reconstruct", _as_argument(self.capture(controls.capture).name)]
-        words += ["--model" if controls.method == OWN_METHOD else "--psf", _as_argument(self.camera_file.name)]  # type: ignore[union-attr]
-        for name, value in (self.options(controls) | reading).items():
-            flag = name.replace("_", "-")
-            words += [f"--{'' if value else 'no-'}{flag}"] if isinstance(value, bool) else [f"--{flag}", str(value)]
-        return shlex.join([*words, "-o", "picture.png"])
+        camera = self.require_camera()
+        role, options = camera.keywords(view, self.dark)
+        names = (
+            {role: camera.file.name} | options | ({"dark": self.dark.name} if self.dark and "dark" in options else {})
+        )
+        output = "picture.tiff" if view.options.get("linear") else "picture.png"
+        return command_line("reconstruct", capture.name, **names, **self.reading, output=output)
 
     def in_users_words(self, message: str) -> str:
-        for file in (self.camera_file, *self.captures):
-            if file and file.path.is_relative_to(self.scratch):
-                message = message.replace(str(file.path), file.name)
+        message = in_page_words(message)
+        for file in list(self._uploads.values()):
+            message = message.replace(str(file.path), file.name).replace(file.path.name, file.name)
         return message
 
-    def require_camera(self) -> Model:
+    def require_camera(self) -> OpenedCamera:
         if self.camera is None:
             raise SettingsError("Add a PSF or a model first.")
         return self.camera
 
-    def _describe(self, camera: Model, file: Given) -> dict[str, Any]:
-        methods = {} if self._kind(file) == "psf" else {OWN_METHOD: f"this model ({camera.method})"}
-        if not isinstance(camera.module, Framed):
-            methods |= {name: name for name in SOLVERS}
-        return {
-            "name": Path(file.name).name,
-            "version": zlib.crc32(bytes(file.path)),
-            "methods": methods,
-            "presentation": asdict(camera.display),
-            "notes": self.camera_notes,
-        }
+    def _open(self, file: Given, reading: dict[str, Any]) -> OpenedCamera:
+        with working(notes := list[str]()):
+            model = open_psf(file.path, Reader(**reading)).to(**self.placement)
+        return OpenedCamera(file, model, notes)
 
-    @staticmethod
-    def _kind(file: Given) -> str:
-        return "psf" if is_image(file.path) else "model"
-
-
-def _changed(path: Path) -> float | None:
-    try:
-        return split_key(path)[0].stat().st_mtime
-    except OSError:
-        return None
-
-
-def _as_argument(name: str) -> str:
-    return f"./{name}" if name.startswith("-") else name
+    def _changed(self) -> None:
+        self.version = uuid.uuid4().hex
+        self.captures.not_captures = [file.path for file in (self.camera and self.camera.file, self.dark) if file]

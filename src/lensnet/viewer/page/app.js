@@ -1,208 +1,195 @@
-// Keeps the page in step with the server. Text from files goes in through textContent alone.
+// Keeps the page in step with the server. The server holds the files; each tab holds its own view of them.
 import "./stage.js";
+import { $, Stopped, fillList, request, send, setText, showMessage, sleep } from "./common.js";
+import { Control, choose, fillSelect, valuesOf } from "./controls.js";
+import { acceptFiles } from "./files.js";
+import { Pane } from "./panes.js";
+import { showPsf } from "./psf.js";
 
-const $ = (id) => document.getElementById(id);
 const STOPPED = "The viewer has stopped. Run lensnet view again.";
-let state = { camera: null, captures: [] };
-const panes = { main: {}, other: {} };
+const RESTARTED = "The viewer was started again, and no longer has the files that were dropped in.";
+const USUAL = ["strength", "flip", "turn", "gamma", "crop"];
+const MOVING = ["live", "newest"];
 
-function showError(message) {
-  $("error").textContent = message;
-  $("error").hidden = !message;
+let state = { captures: [] }, controls = [], readers = [], guess = null;
+let failure = ""; // of the user's last action
+let stopped = false, refreshes = 0;
+const main = new Pane("main", showPanes), other = new Pane("other", showPanes);
+
+const currentCapture = () => state.captures.find(({ id }) => id === $("capture").value);
+const viewOf = (method) => ({ capture: $("capture").value, method, options: valuesOf(controls) });
+const remembered = () => JSON.parse(sessionStorage.getItem("view")) ?? {};
+
+function showPanes() {
+  const { last } = main, error = main.error || other.error;
+  showMessage("error", stopped ? STOPPED : failure || error);
+  $("progress").value = last?.done ?? 0;
+  const done = last?.final && `Done in ${last.seconds.toFixed(2)} s${$("capture").value === "newest" ? `: ${last.name}` : ""}`;
+  setText("status", stopped || (main.error && !last) ? "" : done || "Solving…");
+  fillList("notes", [...new Set([state.fault, last?.notes, other.last?.notes].flat().filter(Boolean))]);
+  setText("command", last?.command ?? "");
+  $("command-row").hidden = !last?.command;
 }
 
-async function request(path, options) {
-  const response = await fetch(`api/${path}`, options).catch((error) => {
-    throw error.name === "AbortError" ? error : new Error(STOPPED);
-  });
-  if (response.ok) return response;
-  const { error } = await response.json().catch(() => ({}));
-  throw new Error(error ?? "The viewer failed. Its terminal says why.");
+function nextStep(capture) {
+  if (state.camera) return state.following ? "Waiting for captures." : "Now drop in a capture.";
+  if (capture) return "Now drop in a picture of a point source, or a model file.";
+  return "Drop in a picture of a point source or a model file, then your captures.";
 }
-
-const reporting = (action) => async (...values) => {
-  try {
-    await action(...values);
-  } catch (error) {
-    if (error.name !== "AbortError") showError(error.message);
-  }
-};
-
-function fillList(list, texts) {
-  list.replaceChildren(...texts.map((text) => Object.assign(document.createElement("li"), { textContent: text })));
-}
-
-function fillSelect(select, entries) {
-  const chosen = select.value, signature = JSON.stringify(entries);
-  if (select.dataset.signature === signature) return;
-  select.dataset.signature = signature;
-  select.replaceChildren(...entries.map(([value, text]) => new Option(text, value)));
-  if (entries.some(([value]) => String(value) === chosen)) select.value = chosen;
-}
-
-const strength = () => Number((10 ** $("strength").value).toPrecision(2));
-const currentCapture = () => state.captures.find(({ id }) => String(id) === $("capture").value);
-
-function query(method) {
-  const values = Object.fromEntries(["capture", "flip", "turn", "gamma"].map((id) => [id, $(id).value]));
-  return new URLSearchParams({ ...values, method, strength: strength(), crop: $("crop").checked });
-}
-
-function show(name, update) {
-  if (update.error) {
-    $(name).removeAttribute("src");
-    if (name === "main") $("status").textContent = "";
-    return showError(update.error);
-  }
-  if (update.command) return void ($("command").textContent = update.command);
-  $(name).src = update.image;
-  panes[name].answered = true;
-  if (name !== "main") return;
-  $("progress").value = update.done;
-  $("status").textContent = update.final ? `Done in ${update.seconds.toFixed(2)} s` : "Solving…";
-  fillList($("notes"), update.notes);
-}
-
-// A request is cancelled by the next, but only once it has shown something: else a moving slider would show nothing.
-const draw = reporting(async (name, method) => {
-  const pane = panes[name], capture = currentCapture();
-  const wanted = `${query(method)} ${capture.changed} ${capture.scene} ${state.camera.version}`;
-  if (pane.wanted === wanted || (pane.running && !pane.answered)) return;
-  pane.running?.abort();
-  const running = new AbortController();
-  Object.assign(pane, { wanted, running, answered: false });
-  if (name === "main") {
-    showError("");
-    $("status").textContent = "Solving…";
-  }
-  try {
-    const response = await request(`picture?pane=${name}&${query(method)}`, { signal: running.signal });
-    const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-    for (let rest = "", part; !(part = await reader.read()).done; ) {
-      const lines = (rest + part.value).split("\n");
-      rest = lines.pop();
-      lines.forEach((line) => show(name, JSON.parse(line)));
-      render();
-    }
-  } finally {
-    if (pane.running === running) pane.running = null;
-    render();
-  }
-});
 
 function render() {
-  const capture = currentCapture(), ready = Boolean(state.camera && capture), compare = $("compare").value;
-  $("welcome").hidden = ready;
-  $("result").hidden = $("controls").disabled = !ready;
-  $("sample").hidden = Boolean(state.camera || state.captures.length || state.following);
-  if (state.camera) $("next-step").textContent = state.following ? "Waiting for captures." : "Now drop in a capture.";
-  else if (capture) $("next-step").textContent = "Now drop in a picture of a point source, or a model file.";
-  if (!ready) return;
-  const needsScene = compare === "scene" && !capture.scene, comparing = Boolean(compare) && !needsScene;
-  $("scene-row").hidden = !needsScene;
+  const { camera } = state, capture = currentCapture(), ready = Boolean(camera && capture);
+  const method = $("method").value, compare = $("compare").value, moving = MOVING.includes(capture?.id);
+  const visible = ready || capture?.id === "live"; // a live camera is aimed before it has a PSF
+  $("welcome").hidden = visible;
+  $("result").hidden = !visible;
+  $("controls").disabled = !ready;
+  $("save-psf").disabled = !camera;
+  $("chooser").disabled = !capture;
+  $("remove").disabled = $("swap").disabled = moving;
+  $("sample").hidden = Boolean(camera || capture || state.following);
+  setText("next-step", nextStep(capture));
+
+  const comparing = ready && Boolean(compare) && (compare !== "scene" || Boolean(capture.scene));
+  $("scene-row").hidden = compare !== "scene" || capture?.id === "live";
+  setText("scene-hint", capture?.scene ? "Drop or choose another" : "Drop or choose this capture's scene");
   $("other-pane").hidden = $("other-tag").hidden = $("wipe").hidden = !comparing;
-  $("main-tag").textContent = $("method").selectedOptions[0].text;
-  $("other-tag").textContent = $("compare").selectedOptions[0].text;
-  $("strength").disabled = $("method").value === "model" && ["", "model", "scene", "capture"].includes(compare);
-  $("strength-value").textContent = strength();
-  $("gamma-value").textContent = $("gamma").value;
-  draw("main", $("method").value);
-  if (comparing) draw("other", compare);
+  setText("main-tag", ready ? $("method").selectedOptions[0].text : "Show the camera a point of light, and press Take PSF");
+  setText("other-tag", $("compare").selectedOptions[0]?.text ?? "");
+  const taken = [method, compare].flatMap((name) => camera?.methods[name]?.options ?? []);
+  for (const control of controls) control.input.disabled = !taken.includes(control.name);
+
+  const wanted = (name) => {
+    const view = viewOf(name), scene = name === "scene" && capture.scene;
+    return { view, moving, key: JSON.stringify([view, capture.version, state.version, scene]) };
+  };
+  main.show(visible ? wanted(ready ? method : "capture") : null);
+  other.show(comparing ? wanted(compare) : null);
+  showPanes();
+  sessionStorage.setItem("view", JSON.stringify({ ...viewOf(method), compare, camera: camera?.id }));
 }
 
-async function showCamera({ name, methods, presentation, notes }) {
-  $("camera-name").textContent = name;
-  fillList($("camera-notes"), notes);
-  fillSelect($("method"), Object.entries(methods));
-  $("method").selectedIndex = $("strength").value = 0;
-  fillSelect($("compare"), [["", "nothing"], ["scene", "true scene"], ["capture", "capture"], ...Object.entries(methods)]);
-  for (const id of ["flip", "turn", "gamma"]) $(id).value = presentation[id];
-  $("crop").checked = presentation.crop;
-  const psf = await request("psf").then((response) => response.json(), () => null); // not every network has one
-  $("psf").hidden = !psf;
-  if (!psf) return;
-  $("psf-image").src = psf.image;
-  $("psf-spectrum").src = psf.spectrum;
-  $("psf-shape").textContent = `${psf.shape[0]} × ${psf.shape[1]}, ${psf.shape[2] === 1 ? "grey" : "colour"}`;
-  const { width, height } = $("histogram"), pen = $("histogram").getContext("2d");
-  const heights = psf.histogram.map(Math.log1p), step = width / heights.length;
-  pen.clearRect(0, 0, width, height);
-  pen.fillStyle = "#6cb6ff";
-  heights.forEach((value, bin) => pen.fillRect(bin * step, height, step - 1, (-height * value) / Math.max(...heights)));
+// A camera opens with the settings in its file, or with those that this tab last gave it.
+function showCamera(camera, saved) {
+  const methods = Object.entries(camera?.methods ?? {}).map(([name, { label }]) => [name, label]);
+  const view = camera && saved.camera === camera.id ? saved : camera;
+  fillSelect($("method"), methods);
+  fillSelect($("compare"), [["", "nothing"], ["scene", "true scene"], ["capture", "capture"], ...methods]);
+  choose($("method"), view?.method);
+  choose($("compare"), saved.compare);
+  for (const control of controls) control.value = view?.options[control.name] ?? null;
+}
+
+function makeControls() {
+  controls = state.options.map((option) => new Control(option, adjusted));
+  const row = (name) => controls.find((control) => control.name === name).row;
+  $("usual-options").replaceChildren(...USUAL.map(row));
+  $("more-options").replaceChildren(...controls.filter(({ name }) => !USUAL.includes(name)).map(({ row }) => row));
+  readers = state.reading.map((option) => new Control(option, act(() => send("reader", valuesOf(readers)))));
+  $("reader").replaceChildren(...readers.map(({ row }) => row));
 }
 
 async function refresh(select) {
-  const next = await (await request("state")).json(), last = state;
-  state = next;
-  if ($("error").textContent === STOPPED) showError("");
-  fillSelect($("capture"), state.captures.map(({ id, name }) => [id, name]));
-  if (state.captures.length) $("capture-count").textContent = `${state.captures.length} here; drop or choose more`;
-  $("follow-row").hidden = !state.following;
-  if (select !== undefined) $("capture").value = select;
-  else if (state.following && $("follow").checked && state.captures.length)
-    $("capture").value = state.captures.reduce((newest, one) => (one.changed >= newest.changed ? one : newest)).id;
-  const shown = state.camera && state.camera.version !== last.camera?.version ? showCamera(state.camera) : null;
+  const own = ++refreshes, next = await (await request("state")).json();
+  if (own !== refreshes && !select) return; // an answer that was overtaken
+  const last = state, saved = remembered();
+  [state, stopped] = [next, false];
+  if (!last.server) makeControls();
+  if (last.server && last.server !== state.server) {
+    failure = RESTARTED;
+    showGuess(null);
+  }
+  if (JSON.stringify(last.reader) !== JSON.stringify(state.reader))
+    for (const control of readers) control.value = state.reader[control.name] || null;
+
+  const { captures, camera } = state, files = captures.filter(({ id }) => !MOVING.includes(id));
+  const stream = captures.find(({ id }) => MOVING.includes(id) && !last.captures.some((one) => one.id === id));
+  fillSelect($("capture"), captures.map(({ id, label }) => [id, label]));
+  const fallback = captures.find(({ id }) => MOVING.includes(id)) ?? captures.at(-1);
+  [select, last.server && stream?.id, saved.capture, fallback?.id].some((id) => choose($("capture"), id));
+  setText("capture-count", files.length ? `${files.length} here; drop or choose more` : "Drop or choose files");
+  setText("camera-name", camera?.name ?? "Drop or choose a file");
+  setText("dark-name", state.dark ?? "Drop or choose a frame taken in the dark");
+  fillList("camera-notes", camera?.notes ?? []);
+  $("forget-dark").hidden = !state.dark;
+  $("live").hidden = !state.live;
+  $("lock").checked = Boolean(state.live?.locked);
+  if (!last.server || camera?.id !== last.camera?.id) showCamera(camera, saved);
   render();
-  await shown;
+  if (state.version !== last.version) showPsf(camera);
 }
 
-const looksLikeCamera = ({ name }) => /psf|\.safetensors$/i.test(name);
+function fail(error) {
+  if (error instanceof Stopped) stopped = true;
+  else failure = error.message;
+  showPanes();
+}
 
-const upload = reporting(async (files, role) => {
-  const errors = [], guessed = files.some(looksLikeCamera) || state.camera ? looksLikeCamera : (file) => file === files[0];
-  let capture;
-  for (const file of files) {
-    const kind = role ?? (guessed(file) ? "camera" : "capture");
-    const names = new URLSearchParams({ name: file.name, capture: currentCapture()?.id ?? -1 });
+// Something that the user asked of the server, which may answer with a capture to show, and with errors.
+const act = (action) => async (...values) => {
+  try {
+    failure = "";
+    const answer = (await (await action(...values))?.json()) ?? {};
+    failure = answer.errors?.join("\n") ?? "";
+    showGuess(answer.guess ?? null);
+    await refresh(answer.capture);
+  } catch (error) {
+    fail(error);
+  }
+};
+
+function adjusted() {
+  failure = "";
+  render();
+}
+
+function showGuess(given) {
+  guess = given;
+  $("guess").hidden = !guess;
+  if (!guess) return;
+  const { psf, capture } = guess;
+  setText("guess-text", `Took ${[psf && `${psf.name} as the PSF`, capture && `${capture.name} as a capture`].filter(Boolean).join(", and ")}.`);
+  setText("guess-swap", psf && capture ? "Swap" : psf ? "It is a capture" : "It is the PSF");
+}
+
+async function upload(files, role) {
+  const uploads = [], errors = [];
+  for (const [name, file] of await files) {
     try {
-      const answer = await (await request(`files/${kind}?${names}`, { method: "PUT", body: file })).json();
-      if (kind === "capture") capture ??= answer.capture;
+      uploads.push(await (await request(`files?${new URLSearchParams({ name })}`, { method: "PUT", body: file })).json());
     } catch (error) {
-      errors.push(error.message);
+      // A file that the browser cannot read fails just as a server that has stopped does.
+      if (error instanceof Stopped) await request("state");
+      errors.push(error instanceof Stopped ? `${name} cannot be read. Check that it is still there.` : error.message);
     }
   }
-  showError("");
-  await refresh(capture);
-  if (errors.length) showError(errors.join("\n"));
-});
+  const answer = await (await send("place", { uploads, role: role ?? "guess", capture: $("capture").value })).json();
+  return Response.json({ ...answer, errors: [...errors, ...answer.errors] });
+}
 
-const download = reporting(async (kind, name) => {
-  const blob = await (await request(`save/${kind}?${query($("method").value)}`)).blob();
+async function download(kind, name, method = $("method").value) {
+  const blob = await (await send(`save/${kind}`, viewOf(method))).blob();
   const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(blob), download: `${name}.${kind}` });
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
-});
-
-for (const zone of document.querySelectorAll(".drop")) {
-  const input = zone.querySelector("input");
-  input.onchange = () => {
-    upload([...input.files], zone.dataset.role);
-    input.value = "";
-  };
-  zone.ondragenter = zone.ondragover = () => zone.classList.add("over");
-  zone.ondragleave = zone.ondrop = () => zone.classList.remove("over");
 }
-document.ondragover = (event) => event.preventDefault();
-document.ondrop = (event) => {
-  event.preventDefault();
-  upload([...event.dataTransfer.files], event.target.closest?.(".drop")?.dataset.role);
-};
-$("controls").oninput = (event) => {
-  if (event.target === $("capture")) $("follow").checked = false;
-  render();
-};
-$("sample").onclick = reporting(async () => {
-  await request("sample", { method: "POST" });
-  await refresh();
-});
-$("save").onclick = () => download($("format").value, `${currentCapture().name.replace(/\.[^.]*$/, "")}-picture`);
-$("save-model").onclick = () => download("safetensors", "camera");
-$("copy").onclick = reporting(async () => {
-  await navigator.clipboard.writeText($("command").textContent);
-  $("status").textContent = "Copied";
-});
 
-(async function poll() {
-  await reporting(refresh)();
-  setTimeout(poll, state.following ? 400 : 3000);
-})();
+acceptFiles(() => state.suffixes ?? [], act(upload));
+for (const id of ["capture", "method", "compare"]) $(id).onchange = adjusted;
+for (const button of document.querySelectorAll("[data-take]")) button.onclick = act(() => send(`take/${button.dataset.take}`));
+$("lock").onchange = act(() => send("lock", $("lock").checked));
+$("sample").onclick = act(() => send("sample"));
+$("remove").onclick = act(() => request(`captures/${$("capture").value}`, { method: "DELETE" }));
+$("forget-dark").onclick = act(() => request("dark", { method: "DELETE" }));
+$("swap").onclick = act(() => send("swap", { psf: true, capture: $("capture").value }));
+$("guess-swap").onclick = act(() => send("swap", { psf: Boolean(guess.psf), capture: guess.capture?.id }));
+$("guess-close").onclick = () => showGuess(null);
+$("save").onclick = act(() => download($("format").value, `${(main.last?.name ?? "").replace(/\.[^.]*$/, "")}-picture`));
+$("save-psf").onclick = act(() => download("tiff", "psf", "psf"));
+$("save-capture").onclick = act(() => download("tiff", "capture", "capture"));
+$("save-model").onclick = act(() => download("safetensors", "camera"));
+
+for (;;) {
+  await refresh().catch(fail);
+  await sleep(state.following ? 500 : 1500);
+}

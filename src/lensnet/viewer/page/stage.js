@@ -1,5 +1,6 @@
 // Zooming, panning and the wipe.
-const $ = (id) => document.getElementById(id);
+import { $ } from "./common.js";
+
 const stage = $("stage");
 let scale = 1, x = 0, y = 0;
 
