@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cameras import simulate
+from filming import small_psf
 
 import lensnet
 from lensnet.io.reading import read_image
@@ -56,6 +57,13 @@ def test_from_a_psf(follow):
 def test_from_pairs(follow):
     assert likeness(follow("training.md")["picture"], read_image("test/lensed/im0.png")) > 0.7
     assert {"psf.png", "calibrated.report.png", "camera.report.png", "scores.json"} < {p.name for p in Path().iterdir()}
+
+
+def test_collecting(follow, monkeypatch):
+    monkeypatch.setattr("lensnet.live.opening.sample_psf", lambda: small_psf((36, 48)))
+    names = follow("collect.md")
+    scene = read_image("simulated-pairs/lensed/pattern-0001.png")
+    assert names["collection"].pairs == 12 and np.corrcoef(names["picture"].ravel(), scene.ravel())[0, 1] > 0.8
 
 
 def test_research(follow):
