@@ -71,7 +71,7 @@ def develop(camera: Camera, light: Tensor, exposure: Tensor | None, positions: T
         light = camera.to_picture(without_falloff(camera, light) / exposure)
         if camera.layout.nominal:  # a measured tone curve has a shoulder of its own
             excess = (light - _KNEE).relu_()
-            light = light.clamp(0, _KNEE).addcdiv_(excess, excess + (1 - _KNEE), value=1 - _KNEE)
+            light = light.clamp(0.0, _KNEE).addcdiv_(excess, excess + (1 - _KNEE), value=1 - _KNEE)
         else:
             light = light.clamp(0, 1)
     pictures = camera.visible(light) if positions is None else sample(light, positions)
