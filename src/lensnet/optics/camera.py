@@ -23,10 +23,12 @@ class CameraLayout:
     level: float = 0.0  # the mean to which captures of unknown exposure are brought; 0 if all share one exposure
     nominal: bool = False  # it was fitted to no pairs: only its PSF is known
     psf_error: float = 1.0  # of a nominal camera, against that of one measured PSF
+    doubt: float = 0.0  # of a nominal camera: 1 if its measured PSF was seen not to explain its captures
 
     def __post_init__(self) -> None:
         require_range(self, 1, 64, "binning")
         require_range(self, 0, 1e6, "level", "psf_error")
+        require_range(self, 0, 1, "doubt")
 
 
 class Camera(nn.Module):

@@ -63,6 +63,13 @@ def cosine_filter(images: Tensor, gains: Tensor) -> Tensor:
     return from_cosine(to_cosine(images) * gains)
 
 
+def cosine_blur(images: Tensor, sigma: float) -> Tensor:
+    """A Gaussian blur, with the edges mirrored."""
+    return cosine_filter(
+        images, torch.exp(-2 * (math.pi * sigma * cosine_frequencies(size_of(images))) ** 2).to(images)
+    )
+
+
 def cosine_frequencies(size: Size) -> Tensor:
     """Cycles per pixel of each coefficient of `to_cosine`."""
     rows, columns = (torch.arange(n) / (2 * n) for n in size)
@@ -101,6 +108,17 @@ def circular_filter(images: Tensor, gains: Tensor) -> Tensor:
 
 def circular_blur(images: Tensor, sigma: float) -> Tensor:
     return circular_filter(images, torch.exp(-2 * (math.pi * sigma * fourier_frequencies(size_of(images))) ** 2))
+
+
+def resample_kernel(kernels: Tensor, fft_size: Size) -> Tensor:
+    """The same convolution for pixels of another pitch, on which its period is `fft_size`."""
+    if size_of(kernels) == fft_size:
+        return kernels
+    rows, columns = (min(old, new) // 2 for old, new in zip(size_of(kernels), fft_size, strict=True))
+    spectra = kernels.new_zeros(*kernels.shape[:-2], fft_size[0], columns, dtype=torch.complex64)
+    shared = torch.arange(1 - rows, rows)
+    spectra[..., shared, :] = torch.fft.rfft2(kernels)[..., shared, :columns]
+    return torch.fft.irfft2(spectra, fft_size)
 
 
 def cosine_gains_for_fft(gains: Tensor, fft_size: Size) -> Tensor:

@@ -17,6 +17,11 @@ def apply_curve(values: Tensor, inputs: Tensor, outputs: Tensor) -> Tensor:
     return result
 
 
+def from_srgb(values: Tensor) -> Tensor:
+    """The light that an ordinary picture file stands for (IEC 61966-2-1)."""
+    return torch.where(values > 0.04045, ((values.relu() + 0.055) / 1.055) ** 2.4, values / 12.92)
+
+
 def sensor_curve(values: Tensor, power: Tensor) -> Tensor:
     """A power law above a toe, and the identity below zero."""
     return values.clamp(max=0) + ((values.clamp(min=0) + _TOE) ** power - _TOE**power) / power
