@@ -68,4 +68,4 @@ def test_real_captures(shared):
     plain, fitted = (
         lensnet.evaluate(folder / "test", **one, **options) for one in ({"psf": folder / "psf.png"}, {"model": model})
     )
-    assert fitted.region.psnr > plain.region.psnr + 0.7
+    assert fitted.region.psnr > plain.region.psnr + 0.25

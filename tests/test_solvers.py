@@ -155,13 +155,15 @@ def test_settings_saved_as_a_model_give_the_same_picture(frames, tmp_path):
 
 def test_real_cameras(shared):
     cameras = shared / "data/cameras"
-    with pytest.warns(LensnetWarning, match="binned"):
-        spots = lensnet.reconstruct(cameras / "circles/circles.png", psf=cameras / "circles/psf.png")
+    spots = lensnet.reconstruct(cameras / "circles/circles.png", psf=cameras / "circles/psf.png")
     assert (np.bincount(scipy.ndimage.label(spots.max(2) > 0.75)[0].ravel())[1:] > 60).sum() in (8, 9)
     with pytest.warns(LensnetWarning, match="washed out"):
         lensnet.open_model(psf=cameras / "washed-out/psf.tif")
     folder = shared / "data/diffusercam"
-    assert lensnet.evaluate(folder / "test", psf=folder / "psf.png", fit_gain=True).region.psnr > 15
+    options = {"psf": folder / "psf.png", "fit_gain": True, "limit": 6}
+    with pytest.warns(LensnetWarning, match="binned"):
+        quick, refitted = (lensnet.evaluate(folder / "test", iterations=n, **options).region.psnr for n in (15, None))
+    assert refitted > quick + 0.4 > 15
 
 
 def test_the_default_solver_reaches_the_minimum_of_its_objective():
@@ -258,7 +260,7 @@ def test_linear_light_keeps_the_ratios_of_points(mask, tmp_path):
 
 def test_linear_light_follows_the_shutter(shared):
     folder = shared / "data/cameras/shutter-series"
-    model = lensnet.open_model(psf=folder / "psf_40cm.tiff", linear=True)
+    model = lensnet.open_model(psf=folder / "psf_40cm.tiff", linear=True, binning=8)
     captures = [read_image(folder / f"pawns_{time}us.tiff") for time in (2000, 5000, 15000)]
     shares = [model(capture).mean() / capture.mean() for capture in captures]
     assert shares == pytest.approx([shares[1]] * 3, rel=0.1)

@@ -1,7 +1,6 @@
 """`calibrate CAPTURES --psf FILE`: a camera from captures whose scenes are not known."""
 
 import os
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +13,7 @@ from lensnet.budget import Progress, Reporter
 from lensnet.calibration.blind import fit_blind
 from lensnet.calibration.stack import exposure_fault
 from lensnet.calibration.survey import FEWEST_PAIRS
-from lensnet.errors import ImageError, LensnetWarning, SettingsError, list_some
+from lensnet.errors import ImageError, SettingsError, list_some
 from lensnet.io.reading import Source, list_images
 from lensnet.models.model import Model
 from lensnet.optics.point_source import imprint
@@ -48,8 +47,7 @@ def calibrate_captures(captures: Sequence[Source], source: Model, progress: Repo
             if fault := exposure_fault(capture, torch.ones(1)):
                 raise ImageError(f"In {name}, {fault}.")
             source.module.check(capture, name)
-            with warnings.catch_warnings(action="ignore", category=LensnetWarning):  # they would speak of --binning
-                solver = solver or source.module.suited_to(capture)
+            solver = solver or source.module.suited_to(capture)
             solver.check(capture, name)
         except ImageError as error:
             left_out.append(str(error))
@@ -64,6 +62,9 @@ def calibrate_captures(captures: Sequence[Source], source: Model, progress: Repo
         raise SettingsError("This camera was calibrated on pairs, which say more. Give a picture of a point source.")
     if max(imprint(camera.point_image(), one[0]) for one in measurements[:: len(measurements) // 4]) < _IMPRINTED:
         raise ImageError("The captures bear no trace of this PSF. Give the PSF of the camera that took them.")
-    inverse, notes = fit_blind(camera, torch.cat(measurements), progress)
+    inverse = fit_blind(camera, torch.cat(measurements), progress)
+    notes = ["The PSF explains these captures, or they show only small subjects, so it was kept as it is."] * (
+        not inverse
+    )
     notes += [f"Left out {len(left_out)} captures. {list_some(left_out, 4)}"] * bool(left_out)
-    return replace(source, module=inverse, provenance={"captures": len(measurements), "notes": notes})
+    return replace(source, module=inverse or source.module, provenance={"captures": len(measurements), "notes": notes})

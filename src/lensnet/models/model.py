@@ -21,10 +21,12 @@ from lensnet.io.reading import Reader, Source
 from lensnet.models.file import write_model_file
 from lensnet.models.methods import describe_structure
 from lensnet.models.statistics import CaptureStatistics
-from lensnet.optics.display import Display, find_exposure
-from lensnet.optics.framing import Framing
+from lensnet.optics.display import Display, colour_cast
+from lensnet.optics.fourier import Size, size_of
+from lensnet.optics.framing import Box, Framing, scale_box
 from lensnet.optics.point_source import is_dark
 from lensnet.optics.resampling import match_channels, to_array, to_tensor
+from lensnet.solvers.psf_deconvolver import PsfDeconvolver
 from lensnet.solvers.reconstructor import Reconstructor
 
 _EXPOSURE_PACE = 0.05  # of the way to its own exposure that each frame of a video goes
@@ -34,6 +36,7 @@ _EXPOSURE_PACE = 0.05  # of the way to its own exposure that each frame of a vid
 class Continuity:
     """What one frame of a video hands on to the next."""
 
+    still: bool = False  # there is no next frame, so the solver may take longer
     shape: tuple[int, ...] = ()
     solver: Reconstructor | None = None
     light: Tensor | None = None
@@ -68,14 +71,15 @@ class Model:
         """Under `auto`, a network runs in bfloat16 if the hardware gains and its own scores were seen to hold."""
         self.device = choose_device(device)
         holds = precision == "bfloat16" or self.provenance.get("precision") == "bfloat16"
-        self.bfloat16 = uses_bfloat16(precision, self.device) and holds
+        self.bfloat16 = uses_bfloat16(precision, self.device) and holds and not isinstance(self.module, PsfDeconvolver)
         self.module.to(self.device)
         return self
 
     def __call__(self, capture: Source | Sequence[Source], progress: Reporter = silent) -> Image:
         """H x W x C float32; for a list or an N x H x W x C array, N of them."""
         if isinstance(capture, list | tuple) or getattr(capture, "ndim", 0) == 4:
-            pictures = [self(one) for one in capture]  # type: ignore[union-attr]
+            named = ((self.reader(one), _name(one, "The capture")) for one in capture)  # type: ignore[union-attr]
+            pictures = [self.reconstruct(*one, past=Continuity(still=True)) for one in named]
             if len({picture.shape for picture in pictures}) != 1:
                 raise ImageError("The batch is empty or mixes sizes. Give at least one capture, and all of one size.")
             return np.stack(pictures)
@@ -99,24 +103,31 @@ class Model:
     def iterate(
         self, capture: Image, name: str | Path, past: Continuity | None = None
     ) -> Iterator[tuple[float, Callable[[], Image]]]:
-        """As the work goes on, the share that is done and a function that gives the picture so far."""
-        past, tensor = past or Continuity(), to_tensor(capture)[None]
+        """As the work goes on, the share that is done and a function that gives the picture so far.
+
+        Pictures with a `past` must be of one size, so they are cropped to the field of view and not to their subject.
+        """
+        alone, past, tensor = past is None, past or Continuity(still=True), to_tensor(capture)[None]
         self.module.check(tensor, str(name))
         tensor = self._corrected(tensor, name, past).to(self.device)
         if past.shape != capture.shape or past.solver is None:
             past.shape, past.solver, past.light, past.exposure = capture.shape, None, None, None
         solver, last_exposure = past.solver or self.module.suited_to(tensor), past.exposure
-        measurement, scale = solver.camera.preprocess(tensor)
+        measurement, scale = solver.preprocess(tensor)
+        size = solver.framing.picture_size(tensor)
+        view = self.view(tensor if alone else None, size) if self.display.crop else None
         if solver.exposes and not (self.display.linear or self.exposure) and is_dark(measurement[0], solver.psf):
             note(f"{name} holds no light above its noise, so its picture is black. To solve it anyway, pass --linear.")
-            yield 1.0, partial(self._shown, torch.zeros(*tensor.shape[:2], 1, 1), tensor)
+            yield 1.0, partial(self._shown, torch.zeros(*tensor.shape[:2], 1, 1), tensor, view)
             return
+        if not past.solver and (adapted := self.module.adapted_to(tensor, past.still, self.display.linear)) != solver:
+            solver, (measurement, scale) = adapted, adapted.preprocess(tensor)
         past.solver, steps = solver, solver.steps(measurement, scale, past.light)
 
         @torch.no_grad()
         def picture(light: Tensor) -> Image:
             exposure = None if self.display.linear else self._exposure(solver, light, last_exposure, name, past)
-            return self._shown(solver.develop(light, exposure, solver.framing.picture_size(tensor)), tensor)
+            return self._shown(solver.develop(light, exposure, size), tensor, view)
 
         while True:  # the caller's code between the steps must not run in bfloat16
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
@@ -126,6 +137,13 @@ class Model:
                 raise ImageError(f"The values of {name} overflow this model. Check the capture, and any --exposure.")
             past.light = step[1]
             yield step[0], partial(picture, step[1])
+
+    @torch.no_grad()
+    def view(self, capture: Tensor | None, size: Size) -> Box:
+        """What `crop` keeps of a picture of `size`: the subject of a 1 x C x H x W capture, or the field of view."""
+        if capture is not None and (subject := self.module.subject(capture.to(self.device))):
+            return scale_box(subject, size_of(capture), size)
+        return self.module.field_of_view(size)
 
     @property
     def framing(self) -> Framing:
@@ -192,24 +210,27 @@ class Model:
     def _exposure(
         self, solver: Reconstructor, light: Tensor, last: Tensor | None, name: str | Path, past: Continuity
     ) -> Tensor:
+        """For each colour, under a white balance."""
+        cast = colour_cast(solver.camera, light) if self.display.white_balance else light.new_ones(())
         if self.exposure:
-            return light.new_ones(())
-        own = find_exposure(solver.camera, light)
+            return cast
+        own = solver.exposure(light / cast)
         if not self.module.exposes:
             if own > 1:
                 sentence = f"{name} holds light beyond the model's white, so its picture was exposed down."
                 past.tell({"exposed down, as their light passed white": f"{sentence} --exposure 1 would clip it."})
-            return own
+            return own * cast
         past.changes.add("exposed for their own highlights")
-        if last is None or own > 4 * last:  # after darkness the exposure would be far too low to creep up from
+        own = own * cast
+        if last is None or own.mean() > 4 * last.mean():  # after darkness it would be far too low to creep up from
             last = own
         past.exposure = last.lerp(own, _EXPOSURE_PACE)
         return last
 
-    def _shown(self, pictures: Tensor, capture: Tensor) -> Image:
+    def _shown(self, pictures: Tensor, capture: Tensor, view: Box | None) -> Image:
         size = self.framing.picture_size(capture)
         picture = match_channels(pictures[0], min(capture.shape[1], pictures.shape[1])).expand(-1, *size)
-        return to_array(self.display.apply(picture, self.module.field_of_view(size) if self.display.crop else None))
+        return to_array(self.display.apply(picture, view))
 
 
 def _name(source: object, otherwise: str) -> str | Path:

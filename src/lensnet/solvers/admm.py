@@ -16,10 +16,10 @@ from lensnet.solvers.total_variation import add_difference, roughness
 _SENSOR, _EDGES, _LIGHT = 0.003, 150.0, 15.0
 
 
-def detail_power(convolution: Convolution) -> float:
-    """The PSF's power where a picture's detail lies. Its mean power would be that of its glow."""
+def detail_power(convolution: Convolution, detail: float = 30) -> float:
+    """The PSF's power where a picture's detail lies, in cycles a frame. Its mean would be that of its glow."""
     power, side = convolution.power(), math.sqrt(math.prod(convolution.sensor))
-    cycles = fourier_frequencies(convolution.fft_size).to(power) * side / min(30, side / 4)
+    cycles = fourier_frequencies(convolution.fft_size).to(power) * side / min(detail, side / 4)
     return float(power[(cycles > 0.5) & (cycles < 1.5)].median())
 
 

@@ -25,28 +25,32 @@ class ConjugateGradients:
         measurements: Tensor,
         start: Tensor | None = None,
         *,
-        noise: Tensor,
+        noise: Tensor | None,
         prior: Prior,
         weights: PriorWeights,
         precondition: Callable[[Tensor], Tensor],
+        local_tv: Tensor | float = 1.0,
     ) -> None:
+        """With no `noise`, these are the normal equations: `operator` is `A' A / noise`, and y is `A' y / noise`."""
         self.operator, self.noise, self.weights, self.precondition = operator, noise, weights, precondition
-        self.precision = weights.spectrum / prior.power
+        self.precision, self.tv = weights.spectrum / prior.power, weights.tv * local_tv
         zero = measurements.new_zeros(*measurements.shape[:2], *operator.sizes[0])
         self.estimate = zero if start is None else start
-        # Residuals, gradients and directions are kept as cosine coefficients.
-        self.residual = to_cosine(measurements if start is None else measurements - operator(start))
+        # Gradients, directions and a residual on the sensor are kept as cosine coefficients.
+        residual = measurements if start is None else measurements - operator(start)
+        self.residual = residual if noise is None else to_cosine(residual)
         self.offset = to_cosine(prior.mean - self.estimate)
         self.direction, self.descent, self.progress = zero, zero, zero.new_ones(())
 
     def step(self) -> None:
-        light, weights = self.estimate, self.weights
+        light, weights, noise = self.estimate, self.weights, self.noise
         down, across = differences(light)
-        edge_weights = weights.tv * ((down**2 + across**2).mean(1, keepdim=True) + weights.edge**2).rsqrt()
+        edge_weights = self.tv * ((down**2 + across**2).mean(1, keepdim=True) + weights.edge**2).rsqrt()
         pixel_weights = weights.negative * (light < 0)
         if weights.sparsity:
             pixel_weights = pixel_weights + weights.sparsity * (light > 0) / light.clamp(min=weights.edge)
-        descent = self.operator.adjoint(from_cosine(self.residual / self.noise))  # the negative gradient
+        # The negative gradient.
+        descent = self.residual if noise is None else self.operator.adjoint(from_cosine(self.residual / noise))
         descent = descent + divergence(edge_weights * down, edge_weights * across) - pixel_weights * light
         descent = to_cosine(descent)
         descent = descent + self.precision * self.offset
@@ -57,9 +61,11 @@ class ConjugateGradients:
         self.direction, self.descent, self.progress = direction, descent, progress.clamp(min=1e-20)
 
         change = from_cosine(direction)
-        response = to_cosine(self.operator(change))
+        response = self.operator(change) if noise is None else to_cosine(self.operator(change))
         down, across = differences(change)
-        curvature = dot(response, response / self.noise) + dot(direction, self.precision * direction)
+        curvature = dot(response, change if noise is None else response / noise) + dot(
+            direction, self.precision * direction
+        )
         curvature = curvature + dot(pixel_weights, change**2) + dot(edge_weights, down**2 + across**2)
         length = dot(descent, direction) / curvature.clamp(min=1e-20)
         self.estimate = light + length * change

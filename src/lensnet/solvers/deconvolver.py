@@ -12,7 +12,9 @@ from torch import Tensor
 
 from lensnet.errors import SettingsError, note
 from lensnet.optics.camera import Camera, mean_level
+from lensnet.optics.display import colour_cast, find_exposure
 from lensnet.optics.operators import Gain, Operator
+from lensnet.optics.subject import find_subject
 from lensnet.precomputed import Precomputed
 from lensnet.settings import require_range
 from lensnet.solvers import gradient
@@ -29,6 +31,9 @@ from lensnet.solvers.wiener import Wiener
 # On total variation or the L1 norm, in the PSF's `detail_power`: for a calibrated camera, and for one PSF, whose error
 # needs more. Both were chosen for ADMM on the DiffuserCam.
 _PENALTY = 0.03, 0.2
+_DOUBTED_CAST = 1.06  # a guess at white that stays well within the error of a camera in doubt cannot spoil its picture
+# The PSF's power where a subject's shape lies, above which the usual steps were seen to suffice on real cameras.
+_SHAPE_CYCLES, _USUAL_POWER = 8, 1.5e-4
 
 Run = Callable[[Tensor, Tensor | None], Iterator[tuple[float, Tensor]]]  # as `Reconstructor.solve`
 
@@ -64,6 +69,19 @@ class Deconvolver(Reconstructor):
         prior.power.view(camera.framing.channels, *camera.field)  # raises unless it fits
         self.camera, self.prior, self.settings, self.preconditioner = camera, prior, settings, preconditioner
         self._run = Precomputed[Run]()
+
+    @property
+    def doubt(self) -> float:
+        return self.camera.layout.doubt
+
+    def exposure(self, light: Tensor) -> Tensor:
+        """The Wiener filter is exposed as it is exported: for the whole frame."""
+        if not self.camera.layout.nominal or self.settings.method == "wiener":
+            return super().exposure(light)
+        camera = self.camera
+        cast = colour_cast(camera, light, _DOUBTED_CAST**self.doubt) if self.doubt and light.shape[1] == 3 else 1
+        whites = [find_exposure(camera, one[None], find_subject(camera.visible(one))) for one in light / cast]
+        return torch.cat(whites) * cast
 
     def solve(self, measurements: Tensor, start: Tensor | None = None) -> Iterator[tuple[float, Tensor]]:
         run = self._run.get(self, lambda: SOLVERS[self.settings.method].prepare(self))
@@ -173,10 +191,16 @@ def _penalties(parts: Deconvolver) -> tuple[float, float]:
     return weight * ("tv" in terms), weight * ("sparsity" in terms)
 
 
+def _slowness(camera: Camera) -> float:
+    """Accelerated steps grow with the root of the condition number. With too few, a dense mask leaves only a blob."""
+    power = detail_power(camera.convolution(), _SHAPE_CYCLES) if camera.layout.nominal else 1.0
+    return min(max(math.sqrt(_USUAL_POWER / (power + 1e-20)), 1), 4)
+
+
 def _first_order(kind: type[gradient.GradientDescent], usual: int, parts: Deconvolver) -> Run:
     operator, settings, (tv, sparsity) = parts.operator(), parts.settings, _penalties(parts)
     step = gradient.safe_step(operator, parts.camera.psfs.new_empty(1, parts.framing.channels, *operator.sizes[1]))
-    begin, most = partial(kind, operator, step=step), settings.iterations or usual
+    begin, most = partial(kind, operator, step=step), settings.iterations or round(usual * _slowness(parts.camera))
     if not (tv or sparsity):
         return _stepping(begin, math.ceil(most / max(settings.strength, 0.03)), 2e-5)
     begin = partial(

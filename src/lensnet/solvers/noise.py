@@ -35,6 +35,11 @@ def noise_floor(spectra: Tensor) -> Tensor:
     return finest.square().median(2).values[..., None, None] / MEDIAN_SQUARE
 
 
+def error_share(size: Size, sensor: Size) -> Tensor:
+    """The power of one PSF's error over a real field, against the signal's, in each cosine coefficient."""
+    return ((cycles_a_frame(size, sensor) + 1) / _TRUSTED_CYCLES) ** 2
+
+
 class NoiseModel:
     """All spectra are over cosine coefficients."""
 
@@ -46,7 +51,7 @@ class NoiseModel:
         def spectra(size: Size) -> tuple[Tensor, Tensor, Tensor]:
             transfer = smooth_spectrum(fft_power_for_cosines(power, convolution.fft_size, size))
             signal = transfer * natural_power(size, convolution.sensor, channels).to(power)
-            share = error * colour * ((cycles_a_frame(size, convolution.sensor) + 1) / _TRUSTED_CYCLES) ** 2
+            share = error * colour * error_share(size, convolution.sensor)
             return transfer, signal, signal * share.to(power)
 
         self.transfer, _, self.field_error = spectra(convolution.field)
@@ -76,9 +81,10 @@ class NoiseModel:
         strength: float,
         measurements: Tensor,
         start: Tensor | None,
+        reading: tuple[Tensor, float] | None = None,
     ) -> ConjugateGradients:
         """Points of light have far more detail than the prior allows, so it gives way, bar its non-negativity."""
-        floor, excess = self.read(measurements)
+        floor, excess = reading or self.read(measurements)
         share, weights = strength / excess, replace(weights, negative=weights.negative * excess**0.6)
         information = self.transfer / (share * (floor + self.field_error))
         gains = 1 / (information + prior.precision(weights) + DARK_SHARE * weights.negative)

@@ -9,7 +9,7 @@ from torch import Tensor
 from lensnet.errors import ImageError, note
 from lensnet.optics.camera import Camera
 from lensnet.optics.fourier import Size, cosine_frequencies, size_of, to_cosine
-from lensnet.optics.framing import Box, Framing
+from lensnet.optics.framing import Box, Framing, scale_box
 from lensnet.optics.point_source import clean_psf, field_of_view, imprint, is_dark
 from lensnet.optics.resampling import (
     MOST_PIXELS,
@@ -21,17 +21,25 @@ from lensnet.optics.resampling import (
     radial_offsets,
     shrink,
 )
+from lensnet.optics.subject import FEWEST_PIXELS
+from lensnet.optics.tone import from_srgb
+from lensnet.precomputed import Precomputed
 from lensnet.solvers.deconvolver import Deconvolver, SolverSettings
 from lensnet.solvers.noise import MEDIAN_SQUARE, noise_floor
 from lensnet.solvers.prior import LEVEL, Prior
 from lensnet.solvers.reconstructor import Reconstructor
+from lensnet.solvers.self_calibration import SCOUTED_SIDE, SelfCalibration
+from lensnet.solvers.subject import SubjectDeconvolver
 
 # What `auto` assumes of a real camera, beyond its PSF. The values were chosen on DiffuserCam pairs.
 _MARGIN = 0.05  # of the frame: light from just outside it reaches the sensor too
 _CORNER_LOSS = 0.5  # every sensor sees oblique light more dimly
+_IDEAL_STEPS = 30  # a camera that is trusted further takes longer to invert
+_GAMMAS_MISFIT = 0.85  # undoing a gamma that is there leaves about half the misfit; one that is not, over all of it
 
 SMALLEST_HALVED = 160**2
 _SPARE_LINES = 4  # by which two programs' crops of one sensor differ
+_MOST_AROUND_SUBJECT = 1_000_000  # pixels of the sensor, which keeps a subject's solve within two seconds
 _MOST_SOLVED = 16_000_000  # pixels; a colour picture of that size takes about 8 GB
 
 
@@ -53,6 +61,7 @@ class PsfDeconvolver(Reconstructor):
         self._made: dict[tuple[object, ...], Deconvolver] = {}
         self._cropped: dict[Size, bool] = {}  # whether the PSF is a part of such captures' frame
         self._unsure: set[Size] = set()  # so far only dark captures had these sizes
+        self._decoded = Precomputed[PsfDeconvolver]()
 
     @property
     def framing(self) -> Framing:
@@ -68,11 +77,12 @@ class PsfDeconvolver(Reconstructor):
         return PsfDeconvolver(settings, *frames[:2], frames[2] if background is None else background).cpu()
 
     def deconvolver(self, settings: SolverSettings, size: Size, channels: int) -> Deconvolver:
-        return PsfDeconvolver(settings, self._less_dark(), torch.empty(0), torch.empty(0))._make(size, size, channels)
+        source = PsfDeconvolver(settings, self._less_dark(), torch.empty(0), torch.empty(0))
+        return source._make(size, size, channels, settings.method == "auto")
 
     def forward(self, captures: Tensor) -> Tensor:
         parts = captures.split(1) if self.settings.method == "auto" else [captures]
-        return torch.cat([self.suited_to(part)(part) for part in parts])
+        return torch.cat([self.adapted_to(part, still=True)(part) for part in parts])
 
     def field_of_view(self, size: Size) -> Box:
         return field_of_view(self._on_frame(self.psf(), size), size)
@@ -88,10 +98,7 @@ class PsfDeconvolver(Reconstructor):
             self._unsure = self._unsure | {size} if cropped is None else self._unsure - {size}
 
     def suited_to(self, captures: Tensor) -> Deconvolver:
-        size, channels = size_of(captures), captures.shape[1]
-        if size not in self._cropped:
-            self.check(captures[:1], "The capture")
-        finest = size if self._cropped[size] else min(size, size_of(self.point_source))
+        size, finest = size_of(captures), self._finest(captures)
         if binning := self.settings.binning:
             working = min(binned_size(size, binning), finest)
             if min(working) < 8 or math.prod(working) > _MOST_SOLVED:
@@ -103,17 +110,83 @@ class PsfDeconvolver(Reconstructor):
             working = binned_size(finest, binning_for(finest, MOST_PIXELS))
             if self.settings.method == "auto" and not _holds_fine_detail(shrink(captures[:1], working)):
                 working = binned_size(working, 2)
-            if working != size:
-                note(
-                    f"Captures of {_text(size)} were binned to {_text(working)} for solving. To choose, pass --binning."
-                )
-        if (key := (size, working, channels, self._cropped[size], captures.device)) not in self._made:
-            self._made[key] = self._make(size, working, channels).to(captures.device).eval()
+        return self._at(captures, working, self.settings.method == "auto")
+
+    def adapted_to(self, capture: Tensor, still: bool, linear: bool = False) -> Deconvolver:
+        solver, settings = self.suited_to(capture), self.settings
+        free = (settings.method, settings.prior_name, settings.iterations) == ("auto", "natural", 0)
+        if free and math.prod(solver.camera.sensor) >= FEWEST_PIXELS:
+            solver = self._adapted(capture, solver.camera.sensor, still, linear)
+        if (size := size_of(capture)) != (working := solver.camera.sensor) and not settings.binning:
+            note(f"Captures of {_text(size)} were binned to {_text(working)} for solving. To choose, pass --binning.")
+        return solver
+
+    def subject(self, capture: Tensor) -> Box | None:
+        """Whatever the method, so that all their pictures have one crop."""
+        finest = self._finest(capture)
+        if math.prod(working := binned_size(finest, binning_for(finest, MOST_PIXELS))) < FEWEST_PIXELS:
+            return None
+        scout = self._scout(capture, working)
+        scout = (self._without_gamma(capture, scout) or (self, scout))[1]
+        return (box := scout.subject()) and scale_box(box, scout.coarse.sensor, size_of(capture))
+
+    def _adapted(self, capture: Tensor, working: Size, still: bool, linear: bool) -> Deconvolver:
+        """A small subject is solved again on finer pixels. For any other scene the PSF is refitted, if in doubt."""
+        source, scout = self, self._scout(capture, working)
+        if not linear and (decoded := self._without_gamma(capture, scout)):
+            source, scout = decoded
+            note("The gamma of a picture file was undone, as that explains the capture better. Raw files give more.")
+        plain, box, frame = source._at(capture, working, real=True), scout.lone_subject(), scout.coarse.sensor
+        if not still and (box or not scout.doubt()):  # the next frame may show a field that this one hid
+            return plain
+        solver: Deconvolver
+        if box:
+            finest = self._finest(capture)
+            most = min(_MOST_AROUND_SUBJECT, MOST_PIXELS * math.prod(frame) // (box[2] * box[3]))
+            fine = working if self.settings.binning else max(binned_size(finest, binning_for(finest, most)), working)
+            finer = source._at(capture, fine, real=False)
+            solver = SubjectDeconvolver(plain, finer, scale_box(box, frame, fine), scout.clutter(box) * (not linear))
+        else:
+            settings = replace(plain.settings, iterations=0 if scout.doubt() else _IDEAL_STEPS)
+            solver = Deconvolver(scout.refitted_to_one(), plain.prior, settings)
+        solver.encoded = source.encoded
+        return solver.eval()
+
+    def _scout(self, capture: Tensor, working: Size) -> SelfCalibration:
+        solver = self._at(capture, working, real=True)
+        return SelfCalibration(solver.camera, solver.preprocess(capture)[0], SCOUTED_SIDE)
+
+    def _without_gamma(
+        self, capture: Tensor, scout: SelfCalibration
+    ) -> tuple["PsfDeconvolver", SelfCalibration] | None:
+        """Its twin for files with a gamma, and that one's scout, if it explains the capture clearly better."""
+        if not _has_8_bits(capture):
+            return None
+        twin = self._decoded.get(self, self._twin)
+        other = twin._scout(capture, scout.camera.sensor)
+        closer = other.misfit() / other.contrast() < _GAMMAS_MISFIT * scout.misfit() / scout.contrast()
+        return (twin, other) if closer and other.unexplained() < scout.unexplained() else None
+
+    def _twin(self) -> "PsfDeconvolver":
+        frames = self.point_source, self.dark, self.background
+        twin = PsfDeconvolver(self.settings, *(from_srgb(frame) if _has_8_bits(frame) else frame for frame in frames))
+        twin.encoded, twin._cropped = True, self._cropped
+        return twin
+
+    def _finest(self, captures: Tensor) -> Size:
+        if (size := size_of(captures)) not in self._cropped:
+            self.check(captures[:1], "The capture")
+        return size if self._cropped[size] else min(size, size_of(self.point_source))
+
+    def _at(self, captures: Tensor, working: Size, real: bool) -> Deconvolver:
+        size, channels = size_of(captures), captures.shape[1]
+        if (key := (size, working, channels, real, self._cropped[size], captures.device)) not in self._made:
+            solver = self._make(size, working, channels, real).to(captures.device).eval()
+            solver.encoded, self._made[key] = self.encoded, solver
         return self._made[key]
 
-    def _make(self, size: Size, working: Size, channels: int) -> Deconvolver:
-        """The classical solvers get the camera of their papers: one convolution."""
-        real = self.settings.method == "auto"
+    def _make(self, size: Size, working: Size, channels: int, real: bool) -> Deconvolver:
+        """A `real` camera has a margin and a falloff. The classical solvers get their papers': one convolution."""
         psf = self._on_frame(self.psf(), size) if (cropped := self._cropped.get(size)) else self._less_dark()
         psf = clean_psf(shrink(psf[None], working)[0], channels, floor=not cropped).cpu()
         # The frame's centre is the middle pixel of the capture, which binning moves off the grid.
@@ -162,6 +235,11 @@ class PsfDeconvolver(Reconstructor):
                 f"{whole}pass --psf-frame cropped if it was cut out of that frame."
             )
         raise ImageError(f"{mismatch}. Give the same frame of the sensor, unturned, at any resolution.")
+
+
+def _has_8_bits(image: Tensor) -> bool:
+    counts = image.flatten()[::49] * 255
+    return bool(image.numel() and counts.max() <= 255 and (counts - counts.round()).abs().max() < 1e-3)
 
 
 def _text(size: Size) -> str:

@@ -12,6 +12,7 @@ from lensnet.optics.display import develop, find_exposure
 from lensnet.optics.fourier import Size, size_of
 from lensnet.optics.framing import Box, Framing, scale_box
 from lensnet.optics.resampling import is_same_frame
+from lensnet.optics.tone import from_srgb
 from lensnet.precomputed import Precomputed
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ class Reconstructor(nn.Module):
     """Measurements in, light out, step by step. Called as a module, it takes N x C x H x W captures to pictures."""
 
     camera: Camera
+    encoded = False  # its captures have the gamma of ordinary picture files
 
     def __init__(self) -> None:
         super().__init__()
@@ -37,6 +39,14 @@ class Reconstructor(nn.Module):
     def exposes(self) -> bool:
         """Whether it knows no level for its captures, so that each picture is exposed for its own highlights."""
         return bool(self.camera.layout.level)
+
+    @property
+    def doubt(self) -> float:
+        """From 0 to 1, as far as its light is known to be rough."""
+        return 0.0
+
+    def preprocess(self, captures: Tensor) -> tuple[Tensor, Tensor]:
+        return self.camera.preprocess(from_srgb(captures) if self.encoded else captures)
 
     def solve(self, measurements: Tensor, start: Tensor | None = None) -> Iterator[tuple[float, Tensor]]:
         """The share of the work that is done and the light so far. `start` is the light of a like measurement."""
@@ -60,6 +70,17 @@ class Reconstructor(nn.Module):
         """What solves these captures: itself, unless its camera is made at a resolution that depends on them."""
         return self
 
+    def adapted_to(self, capture: Tensor, still: bool, linear: bool = False) -> "Reconstructor":
+        """As `suited_to`, with all that this one capture tells.
+
+        Unless it is a `still`, further frames will follow. `linear` light must stay in proportion to the capture.
+        """
+        return self.suited_to(capture)
+
+    def subject(self, capture: Tensor) -> Box | None:
+        """Where a small subject lies in the capture's picture, if it can tell."""
+        return None
+
     def check(self, capture: Tensor, name: str) -> None:
         """Refuse a capture that cannot be this camera's."""
         framing, size, channels = self.framing, size_of(capture), capture.shape[1]
@@ -76,19 +97,21 @@ class Reconstructor(nn.Module):
             note(f"Captures of {size[0]}x{size[1]} are enlarged to this camera's {own[0]}x{own[1]}: detail is lost.")
 
     def steps(self, measurements: Tensor, scale: Tensor, start: Tensor | None = None) -> Iterator[tuple[float, Tensor]]:
-        """As `solve`, from what `Camera.preprocess` gives, with the light in proportion to the captures."""
+        """As `solve`, from what `preprocess` gives, with the light in proportion to the captures."""
         for done, light in self.solve(measurements, None if start is None else start / scale):
             yield done, light * scale
 
+    def exposure(self, light: Tensor) -> Tensor:
+        return find_exposure(self.camera, light)
+
     def develop(self, light: Tensor, exposure: Tensor | None, size: Size) -> Tensor:
-        return develop(
-            self.camera, light, exposure, self._positions.get(self.camera, self.camera.scene_positions), size
-        )
+        positions = self._positions.get(self.camera, self.camera.scene_positions)
+        return develop(self.camera, light, exposure, positions, size, self.doubt)
 
     def field_of_view(self, size: Size) -> Box:
         """In a picture of `size`."""
         return scale_box(self.framing.region, self.framing.scene_size, size)
 
     def forward(self, captures: Tensor) -> Tensor:
-        ((_, light),) = deque(self.steps(*self.camera.preprocess(captures)), maxlen=1)
-        return self.develop(light, find_exposure(self.camera, light), self.framing.picture_size(captures))
+        ((_, light),) = deque(self.steps(*self.preprocess(captures)), maxlen=1)
+        return self.develop(light, self.exposure(light), self.framing.picture_size(captures))
