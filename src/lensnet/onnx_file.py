@@ -13,7 +13,7 @@ from lensnet.errors import OutputError, SettingsError, import_extra
 from lensnet.io.files import replacing
 from lensnet.metrics.fidelity import psnr
 from lensnet.models.model import Model
-from lensnet.optics.display import find_exposure
+from lensnet.optics.display import colour_cast, find_exposure
 from lensnet.optics.point_source import psf_convolution
 from lensnet.optics.resampling import match_channels, to_tensor
 from lensnet.simulation.captures import Simulator
@@ -33,6 +33,7 @@ class _Whole(nn.Module):
     def forward(self, captures: Tensor) -> Tensor:
         camera = self.module.camera
         *_, (_, light) = self.module.steps(*camera.preprocess(captures / self.exposure if self.exposure else captures))
+        light = light / colour_cast(camera, light) if self.display.white_balance else light
         exposure = light.new_ones(()) if self.exposure else find_exposure(camera, light)
         pictures = self.module.develop(light, None if self.display.linear else exposure, self.size)
         return self.display.apply(pictures, self.view)

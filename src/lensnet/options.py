@@ -85,10 +85,12 @@ class Solving(WithCamera, Placing, total=False):
     flip: Annotated[str, "horizontal|vertical", "Flip the picture."]
     turn: Annotated[int, "90|180|270", "Turn the picture anticlockwise."]
     gamma: Annotated[float, "X", "Above 1 lightens the shadows."]
+    white_balance: Annotated[bool, "no-", "Remove a colour cast, so that the bright parts are grey on the whole."]
 
 
 class ModelOptions(Solving, total=False):
-    crop: Annotated[bool, "no-", "Keep only the field of view."]
+    crop: Annotated[bool, "no-", "Keep only a small subject, or else the field of view."]
+    crop_box: Annotated[tuple[int, int, int, int], "TOP LEFT HEIGHT WIDTH", "Keep this box, before any flip or turn."]
 
 
 class ReconstructOptions(ModelOptions, Replacing, total=False):

@@ -18,7 +18,7 @@ from lensnet.models.sources import published_psf
 from lensnet.options import EvaluateOptions, ModelOptions, Placing, Reading, Solving, among, takes_options
 
 # A saved crop or gamma is for the eye. Flips and turns stay, as they bring the picture to its scene.
-AS_SCORED: ModelOptions = {"crop": False, "gamma": 1.0, "linear": False}
+AS_SCORED: ModelOptions = {"crop": False, "crop_box": (), "gamma": 1.0, "linear": False}  # type: ignore[typeddict-item]
 
 
 @takes_options

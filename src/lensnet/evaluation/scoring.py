@@ -49,7 +49,7 @@ def reconstructed(model: Model, pairs: Pairs) -> Comparisons:
         shown.add(f"given a gamma of {model.display.gamma:g}")
 
     def compare(pair: Pair, capture: Image, scene: Image) -> Comparison:
-        start, past = time.perf_counter(), Continuity()
+        start, past = time.perf_counter(), Continuity(still=True)
         picture = to_tensor(model.reconstruct(capture, Path(pair.capture.label), past=past))[None]
         seconds, truth = time.perf_counter() - start, to_tensor(scene)[None]
         truth = resize(truth, size_of(picture)) if model.framing.scenes_vary_in_size else truth

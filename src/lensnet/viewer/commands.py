@@ -11,7 +11,8 @@ def command_line(command: str, *arguments: object, **options: Any) -> str:
     words = ["lensnet", command, *map(_as_value, arguments)]
     for name, value in options.items():
         flag = "-o" if name == "output" else "--" + name.replace("_", "-")
-        words += [flag if value else f"--no-{flag[2:]}"] if isinstance(value, bool) else [flag, _as_value(value)]
+        values = map(_as_value, value if isinstance(value, tuple) else [value])
+        words += [flag if value else f"--no-{flag[2:]}"] if isinstance(value, bool) else [flag, *values]
     return " ".join(map(_for_windows, words)) if os.name == "nt" else shlex.join(words)
 
 

@@ -13,7 +13,7 @@ from lensnet.solvers.deconvolver import SolverSettings
 from lensnet.solvers.prior import PRIORS
 
 READING = list(flags(Reading))
-_ELSEWHERE = {"method", *Reading.__annotations__, *Placing.__annotations__}
+_ELSEWHERE = {"method", "crop_box", *Reading.__annotations__, *Placing.__annotations__}
 ADJUSTING = [flag for flag in flags(ModelOptions) if flag.kind is not Path and flag.name not in _ELSEWHERE]
 
 _HINTS = get_type_hints(SolverSettings) | get_type_hints(Display)

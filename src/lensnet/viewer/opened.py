@@ -34,6 +34,7 @@ class OpenedCamera:
     def keywords(self, view: View, dark: Given | None) -> tuple[str, dict[str, Any]]:
         """Whether the camera is `open_model`'s `model` or its `psf`, and the fewest options that give this view."""
         chosen, saved = _DEFAULTS | checked(view.options, ADJUSTING) | {"method": view.method}, self.saved
+        chosen["crop_box"] = saved["crop_box"]  # the page has no control for it
         if view.method == OWN_METHOD:
             chosen |= among(saved, SolverSettings)
         as_saved = among(chosen, SolverSettings) == among(saved, SolverSettings)

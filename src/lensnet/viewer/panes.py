@@ -91,7 +91,7 @@ class Pane:
         if (file := self.bench.captures.scene(shot.file)) is None:
             raise SettingsError("This capture has no true scene. Add one.")
         scene = scene_reader([stored := stored_file(file.path)])(stored)
-        options, module = checked(view.options, ADJUSTING), self.bench.require_camera().model.module
+        options, model = checked(view.options, ADJUSTING), self.bench.require_camera().model
         display = Display(options.get("crop", False), gamma=options.get("gamma", 1))
-        box = module.field_of_view((scene.shape[0], scene.shape[1])) if display.crop else None
+        box = model.view(to_tensor(self.bench.image(shot))[None], scene.shape[:2]) if display.crop else None
         return to_array(display.apply(to_tensor(scene), box))
