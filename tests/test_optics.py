@@ -6,7 +6,7 @@ import torch
 
 from lensnet.optics.fourier import fast_length, from_cosine, power_spectrum, to_cosine
 from lensnet.optics.framing import Framing
-from lensnet.optics.operators import ChannelMix, Convolution, Gain, Operator, polynomial_windows
+from lensnet.optics.operators import ChannelMix, Convolution, Gain, Operator, PlaneMix, Whitening, polynomial_windows
 from lensnet.optics.tone import KNOTS, apply_curve, inverse_sensor_curve, sensor_curve
 from lensnet.precomputed import Precomputed
 
@@ -20,6 +20,10 @@ def randn(*shape):
     return torch.randn(*shape, dtype=torch.float64)
 
 
+def kinds_of(base):
+    return {kind for child in base.__subclasses__() for kind in (child, *kinds_of(child))}
+
+
 def operators(channels, field, sensor, fft_size):
     """One of each kind, and all of them composed."""
     kinds = {
@@ -27,7 +31,12 @@ def operators(channels, field, sensor, fft_size):
         "gain": Gain(randn(channels, *field)),
         "one PSF": Convolution.of(randn(1, 1, *fft_size), field, sensor),
         "windows": Convolution.of(randn(4, channels, *fft_size), field, sensor, randn(4, *field)),
+        "planes": Convolution.of(randn(4, channels, *fft_size), field, sensor),
+        "grey planes": Convolution.of(randn(2, 1, *fft_size), field, sensor),
+        "plane mix": PlaneMix(randn(4, 6), field),
+        "whitening": Whitening(randn(*sensor)),
     }
+    kinds["volume"] = kinds["whitening"] @ kinds["planes"] @ kinds["plane mix"]
     return kinds | {"camera": Gain(randn(1, *sensor)) @ kinds["windows"] @ kinds["gain"] @ kinds["mix"]}
 
 
@@ -35,9 +44,11 @@ def operators(channels, field, sensor, fft_size):
 @pytest.mark.parametrize("channels", [1, 3, 5])
 def test_every_operator_has_its_sizes_and_its_adjoint(sizes, channels):
     made = operators(channels, *sizes)
-    assert {type(operator) for operator in made.values()} == set(Operator.__subclasses__())
-    for operator in made.values():
-        light, measurement = (randn(2, channels, *size) for size in operator.sizes)
+    assert {type(operator) for operator in made.values()} == kinds_of(Operator)
+    for name, operator in made.items():
+        planes = {"planes": 4, "grey planes": 2, "plane mix": 6, "volume": 6}.get(name, 1)
+        light = randn(2, planes * channels, *operator.sizes[0])
+        measurement = randn(2, channels * (4 if name == "plane mix" else 1), *operator.sizes[1])
         assert (operator(light) * measurement).sum() == pytest.approx((light * operator.adjoint(measurement)).sum())
         with pytest.raises(ValueError, match="takes images of"):
             operator(light[..., 1:])
@@ -53,15 +64,21 @@ def test_every_window_counts():
     assert torch.allclose(Convolution.of(psfs, (6, 6), (6, 6), windows)(light), apart)
 
 
-@pytest.mark.parametrize(("fft_size", "psf_channels"), [((6, 8), 2), ((7, 7), 1)])
-def test_gradients_of_the_convolution_match_finite_differences(fft_size, psf_channels):
-    windows = polynomial_windows((4, 5), 3).double()
+def test_each_plane_has_its_own_psf():
+    psfs, volume = randn(3, 2, 12, 12), randn(1, 3, 2, 6, 6)
+    apart = sum(Convolution.of(psf[None], (6, 6), (6, 6))(volume[:, plane]) for plane, psf in enumerate(psfs))
+    assert torch.allclose(Convolution.of(psfs, (6, 6), (6, 6))(volume.flatten(1, 2)), apart)
+
+
+@pytest.mark.parametrize(("fft_size", "psf_channels", "planes"), [((6, 8), 2, 1), ((7, 7), 1, 1), ((6, 7), 1, 3)])
+def test_gradients_of_the_convolution_match_finite_differences(fft_size, psf_channels, planes):
+    windows = polynomial_windows((4, 5), 3).double() if planes == 1 else None
 
     def both_ways(psfs, light, measurement):
         convolution = Convolution.of(psfs, (4, 5), (5, 4), windows)
         return convolution(light), convolution.adjoint(measurement)
 
-    inputs = randn(3, psf_channels, *fft_size), randn(2, 2, 4, 5), randn(2, 2, 5, 4)
+    inputs = randn(3, psf_channels, *fft_size), randn(2, 2 * planes, 4, 5), randn(2, 2, 5, 4)
     assert torch.autograd.gradcheck(both_ways, [tensor.requires_grad_() for tensor in inputs])
 
 

@@ -1,7 +1,10 @@
-"""Linear maps of N x C x H x W tensors, each with its sizes and its adjoint. `second @ first` composes two."""
+"""Linear maps of N x C x H x W tensors, each with its sizes and its adjoint. `second @ first` composes two.
+
+A volume of D planes is N x (D C) x H x W: its planes follow each other along the channels.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
@@ -9,7 +12,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lensnet.optics.fourier import Size, by_columns, from_spectrum, mix_channels, size_of, to_spectrum
+from lensnet.optics.fourier import (
+    Size,
+    by_columns,
+    from_cosine,
+    from_spectrum,
+    mix_channels,
+    size_of,
+    to_cosine,
+    to_spectrum,
+)
 
 WINDOW_TERMS = (1, 3, 6)
 
@@ -87,9 +99,26 @@ class ChannelMix(Operator):
         return mix_channels(self.matrix.T if adjoint else self.matrix, images)
 
 
+class PlaneMix(ChannelMix):
+    """An R x D matrix, which takes a volume of D planes to one of R."""
+
+    def apply(self, images: Tensor, adjoint: bool) -> Tensor:
+        matrix = self.matrix.T if adjoint else self.matrix
+        return (matrix @ images.reshape(len(images), matrix.shape[1], -1)).view(len(images), -1, *self.size)
+
+
+class Whitening(Gain):
+    """From images to their cosine coefficients, each times a gain."""
+
+    def apply(self, images: Tensor, adjoint: bool) -> Tensor:
+        return from_cosine(self.gains * images) if adjoint else self.gains * to_cosine(images)
+
+
 @dataclass(frozen=True)
 class Convolution(Operator):
     """`crop(sum over r of psf[r] * (window[r] x))`: a convolution whose PSF may change across the field.
+
+    With no windows it is `crop(sum over r of psf[r] * x[r])`: each PSF has a plane of a volume to itself.
 
     Field and sensor both start at the corner of the FFT's period, so a PSF's pixel (i, j) carries light i rows down
     and j columns right.
@@ -99,7 +128,7 @@ class Convolution(Operator):
     fft_size: Size
     field: Size
     sensor: Size
-    windows: Tensor | None = None  # R x the field's size; none for one PSF that holds everywhere
+    windows: Tensor | None = None  # R x the field's size; none for PSFs that hold everywhere
 
     @classmethod
     def of(cls, psfs: Tensor, field: Size, sensor: Size, windows: Tensor | None = None) -> "Convolution":
@@ -108,6 +137,10 @@ class Convolution(Operator):
     @property
     def sizes(self) -> tuple[Size, Size]:
         return self.field, self.sensor
+
+    @property
+    def planes(self) -> int:
+        return len(self.spectra) if self.windows is None else 1
 
     def apply(self, images: Tensor, adjoint: bool) -> Tensor:
         if torch.is_grad_enabled():
@@ -120,8 +153,8 @@ class Convolution(Operator):
         )
 
     def power(self) -> Tensor:
-        """The first PSF's squared magnitude at each frequency, averaged over the channels."""
-        return self.spectra[0].abs().square().mean(0)
+        """The central PSF's squared magnitude at each frequency, averaged over the channels and planes."""
+        return self.spectra[: self.planes].abs().square().mean((0, 1))
 
     def transform(self, images: Tensor, adjoint: bool, keep: bool = False) -> tuple[Tensor, list[Tensor]]:
         """The result, and under `keep` the spectra of the input, from which the PSFs' gradient follows.
@@ -131,11 +164,22 @@ class Convolution(Operator):
         if adjoint:
             spectrum = to_spectrum(images, self.fft_size)
             lights = (from_spectrum(spectrum * psf, self.fft_size, self.field) for psf in self._conjugates)
-            return next(lights) if self.windows is None else _sum_products(lights, self.windows), [spectrum] * keep
-        windowed = [images] if self.windows is None else (images * window for window in self.windows)
-        parts = (to_spectrum(part, self.fft_size) for part in windowed)
+            return self._joined(lights), [spectrum] * keep
+        parts = (to_spectrum(part, self.fft_size) for part in self._parted(images))
         kept = list(parts) if keep else []
         return from_spectrum(_sum_products(kept or parts, self._terms), self.fft_size, self.sensor), kept
+
+    def _parted(self, light: Tensor) -> Iterable[Tensor]:
+        """What each PSF takes."""
+        if self.windows is not None:
+            return (light * window for window in self.windows)
+        return [light] if self.planes == 1 else light.unflatten(1, (self.planes, -1)).unbind(1)
+
+    def _joined(self, lights: Iterator[Tensor]) -> Tensor:
+        """The adjoint of `_parted`."""
+        if self.windows is not None:
+            return _sum_products(lights, self.windows)
+        return next(lights) if self.planes == 1 else torch.cat([light.contiguous() for light in lights], 1)
 
     @cached_property
     def _terms(self) -> tuple[Tensor, ...]:

@@ -39,11 +39,21 @@ def total_variation(images: Tensor) -> Tensor:
     return (down.abs() + across.abs()).sum((1, 2, 3), keepdim=True)
 
 
-def denoise(images: Tensor, weight: float) -> Tensor:
-    """Minimises `|x - images|^2 / 2 + weight |D x|_1` over `x >= 0`, by dual projection (Beck and Teboulle 2009)."""
-    light, duals = images.relu(), [torch.zeros_like(images) for _ in range(2)]
+def denoise(images: Tensor, weight: float, planes: int = 1, depth_share: float = 0.0) -> Tensor:
+    """Minimises `|x - images|^2 / 2 + weight |D x|_1` over `x >= 0`, by dual projection (Beck and Teboulle 2009).
+
+    In a volume, the steps from plane to plane have `depth_share` of the weight.
+    """
+    volume = images.unflatten(1, (planes, -1))
+    limits = {axis: limit for axis, limit in {1: depth_share * weight, 3: weight, 4: weight}.items() if limit}
+    light, duals = volume.relu(), dict[int, Tensor]()
     for _ in range(_DUAL_STEPS if weight else 0):
-        for dual, steps in zip(duals, differences(light), strict=True):
-            dual.add_(steps, alpha=1 / 8).clamp_(-weight, weight)
-        light = divergence(*duals).add_(images).relu_()
-    return light
+        for axis, limit in limits.items():  # the duals are kept 8 times too large, which saves a pass
+            change = light.diff(dim=axis)
+            duals[axis] = (change.add_(duals[axis]) if axis in duals else change).clamp_(-8 * limit, 8 * limit)
+        light.copy_(volume)
+        for axis, dual in duals.items():
+            light.narrow(axis, 0, dual.shape[axis]).add_(dual, alpha=1 / 8)
+            light.narrow(axis, 1, dual.shape[axis]).sub_(dual, alpha=1 / 8)
+        light.relu_()
+    return light.flatten(1, 2)
