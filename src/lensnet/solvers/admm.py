@@ -29,6 +29,7 @@ class Admm:
     The convolution's result, `D x` and `x` are each split off, so that every update is in closed form. Where gains or
     windows stand before the PSFs, each PSF gets a weighted copy of x. Each split keeps one array, `s = K x + dual`: its
     proximal step gives `z`, x is fitted to `2 z - s`, and `s` gains `K x - z`. The priors act in the sensor's colours.
+    Of a volume, each plane is its own PSF's copy, and total variation acts within the planes.
     """
 
     def __init__(
@@ -48,6 +49,7 @@ class Admm:
         )
         self.mixes = [part.matrix for part in before if isinstance(part, ChannelMix)]
         self.spectra, self.shares = convolution.spectra.contiguous()[:, None], one[None, None]
+        self.planes = convolution.planes
         self.plain = falloff is one and convolution.windows is None
         if not self.plain:  # x comes first, and has no PSF
             shares = (one if convolution.windows is None else convolution.windows)[:, None, None] * falloff
@@ -59,24 +61,26 @@ class Admm:
         # At each frequency the copies' system is diagonal plus rank one (Sherman and Morrison 1950).
         edges, light = _EDGES * detail_power(convolution), _LIGHT * detail_power(convolution)
         diagonal = torch.full_like(self.spectra[:, :, :1].real, light)
-        diagonal[0] += edges * roughness(convolution.fft_size, periodic=True).to(diagonal)
+        diagonal[: self.planes] += edges * roughness(convolution.fft_size, periodic=True).to(diagonal)
         self.scaling = (light / diagonal).to(self.spectra.dtype)
         self.correction = self.spectra.conj() / diagonal / (1 + (self.spectra.abs().square() / diagonal).sum(0))
-        if self.plain:  # one copy's system is a number
+        if len(self.spectra) == 1:  # one copy's system is a number
             self.scaling = self.scaling * (1 - self.correction * self.spectra)
         self.threshold, self.shrinkage = weight / (_SENSOR * edges), sparsity / (_SENSOR * light)
 
-        self.copies = measurements.new_zeros(len(self.shares), *measurements.shape[:2], *convolution.fft_size)
+        self.copies = measurements.new_zeros(len(self.spectra), *measurements.shape[:2], *convolution.fft_size)
         if start is not None:
             mixed = reduce(lambda light, matrix: mix_channels(matrix, light), self.mixes, start)
-            _corner(self.copies, convolution.field).copy_(self.shares * mixed)
-        self.fitted = self.copies[0].clone()
-        self.edges = [add_difference(torch.zeros_like(self.copies[0]), self.copies[0], axis) for axis in (2, 3)]
+            _corner(self.copies, convolution.field).copy_(
+                self.shares * mixed.unflatten(1, (self.planes, -1)).movedim(1, 0)
+            )
+        self.fitted = self.copies[: self.planes].clone()
+        self.edges = [add_difference(torch.zeros_like(self.fitted), self.fitted, axis) for axis in (3, 4)]
         self.blurred = self._inverse(_total(torch.fft.rfft2(self.copies) * self.spectra))
 
     @property
     def estimate(self) -> Tensor:
-        mixed = _corner(self.fitted, self.convolution.field)
+        mixed = _corner(self.fitted, self.convolution.field).movedim(0, 1).flatten(1, 2)
         return reduce(lambda light, matrix: mix_channels(matrix.inverse(), light), self.mixes[::-1], mixed).relu()
 
     def step(self) -> None:
@@ -85,23 +89,27 @@ class Admm:
         _corner(self.blurred, sensor).add_(move, alpha=2)
 
         lit = _corner(self.copies, field)
-        projected = lit[0] if self.plain else (lit * self.shares).sum(0) / self.norm
+        projected = lit if self.plain else (lit * self.shares).sum(0) / self.norm
         allowed = (projected - self.shrinkage / self.norm).relu_()
         targets = self.copies.neg()
         _corner(targets, field).addcmul_(self.shares, allowed, value=2)
         lit.addcmul_(self.shares, allowed, value=-1)
         duals = [steps.clamp(-self.threshold, self.threshold) for steps in self.edges]
-        for axis, steps, dual in zip((2, 3), self.edges, duals, strict=True):
-            add_difference(targets[0], steps.sub_(dual, alpha=2), axis, adjoint=True, factor=_EDGES / _LIGHT)
+        for axis, steps, dual in zip((3, 4), self.edges, duals, strict=True):
+            add_difference(
+                targets[: self.planes], steps.sub_(dual, alpha=2), axis, adjoint=True, factor=_EDGES / _LIGHT
+            )
 
         spectra, blurred = torch.fft.rfft2(targets).mul_(self.scaling), torch.fft.rfft2(self.blurred)
-        spectra.addcmul_(self.correction, blurred if self.plain else blurred.sub_(_total(spectra * self.spectra)))
+        spectra.addcmul_(
+            self.correction, blurred if len(spectra) == 1 else blurred.sub_(_total(spectra * self.spectra))
+        )
         fitted = self._inverse(spectra)
-        self.fitted, self.blurred = fitted[0], self._inverse(_total(spectra.mul_(self.spectra)))
+        self.fitted, self.blurred = fitted[: self.planes], self._inverse(_total(spectra.mul_(self.spectra)))
 
         _corner(self.blurred, sensor).sub_(move)
         self.copies += fitted
-        self.edges = [add_difference(dual, self.fitted, axis) for axis, dual in zip((2, 3), duals, strict=True)]
+        self.edges = [add_difference(dual, self.fitted, axis) for axis, dual in zip((3, 4), duals, strict=True)]
 
     def _inverse(self, spectra: Tensor) -> Tensor:
         return torch.fft.irfft2(spectra, self.convolution.fft_size)
