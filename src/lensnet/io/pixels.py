@@ -44,7 +44,7 @@ def check_shape(shape: tuple[int, ...], name: str, axes: str = "") -> None:
     if "Y" not in axes or 0 in shape or count_frames(shape, axes) > 1:
         raise ImageError(
             f"{name} has the shape {shape}, which is not plainly one image. Name its axes, as in --axes YXC or CYX for "
-            "bands, TYX or YXT for frames; choose a frame by its number, as in --key 0 or --key name/0."
+            "bands, TYX for frames, ZYX for PSFs by depth; choose a frame by its number, as in --key 0 or --key name/0."
         )
     height, width = shape[axes.index("Y")], shape[axes.index("X")]
     if height * width > PIXEL_LIMIT:

@@ -77,6 +77,25 @@ def read_pixels(path: PathLike, key: str = "", axes: str = "") -> np.ndarray:
     return _read(path, key, axes.upper())[0]
 
 
+@contextmanager
+def open_whole(path: PathLike, key: str, axes: str) -> Iterator[tuple[Entry | None, str]]:
+    """A file's array with all its frames, and its axes if they are known. None if `key` asks for one frame."""
+    file, own_key = split_key(path)
+    if (own_key or key).rpartition("/")[2].isdecimal() or not (
+        is_image(file) and file.is_file() and file.stat().st_size
+    ):
+        yield None, ""
+        return
+    with naming_faults(file), open_entries(file) as entries:
+        pages = list(entries.values())
+        if len(pages) > 1 and all(page.axes == "YX" and page.shape == pages[0].shape for page in pages):
+            shape = (len(pages), *pages[0].shape)  # a TIFF that was written page by page
+            yield Entry(shape, lambda: np.stack([page.read() for page in pages])), "QYX"
+        else:
+            entry = _choose(entries, own_key or key, bool(own_key), file)[0]
+            yield entry, _stored_axes(entry, axes, False, False).strip("?")
+
+
 def split_key(path: PathLike) -> tuple[Path, str]:
     """`scan.mat:psf` names the array `psf`, unless a file has that whole name."""
     file, _, key = os.fspath(path).rpartition(":")
