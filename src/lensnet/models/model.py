@@ -24,6 +24,7 @@ from lensnet.models.statistics import CaptureStatistics
 from lensnet.optics.display import Display, find_exposure
 from lensnet.optics.framing import Framing
 from lensnet.optics.point_source import is_dark
+from lensnet.optics.projection import Section
 from lensnet.optics.resampling import match_channels, to_array, to_tensor
 from lensnet.solvers.reconstructor import Reconstructor
 
@@ -60,6 +61,7 @@ class Model:
     exposure: float | None = None  # the user's: captures are divided by it, and nothing else changes their level
     device: torch.device = field(default=torch.device("cpu"))
     bfloat16: bool = False
+    section: Section = field(default_factory=Section, repr=False)
 
     def __post_init__(self) -> None:
         self.module.eval()
@@ -115,7 +117,8 @@ class Model:
 
         @torch.no_grad()
         def picture(light: Tensor) -> Image:
-            exposure = None if self.display.linear else self._exposure(solver, light, last_exposure, name, past)
+            light, metered = self.section(light, solver.framing.channels)
+            exposure = None if self.display.linear else self._exposure(solver, metered, last_exposure, name, past)
             return self._shown(solver.develop(light, exposure, solver.framing.picture_size(tensor)), tensor)
 
         while True:  # the caller's code between the steps must not run in bfloat16
