@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from lensnet.data.layouts import PairsSource
     from lensnet.io.files import PathLike
     from lensnet.io.reading import Reader, Source
+    from lensnet.io.stacks import Stack
     from lensnet.live.opening import LiveCamera
     from lensnet.models.model import Model
     from lensnet.training.settings import Config
@@ -29,7 +30,7 @@ class Reading(TypedDict, total=False):
     black_level: Annotated[float, "COUNTS", "With --bayer: the value of black."]
     white_level: Annotated[float, "COUNTS", "With --bayer: the value of white."]
     key: Annotated[str, "NAME", "The array or frame to read, in files that hold several."]
-    axes: Annotated[str, "YXC|CYX|TYX|...", "The axes of arrays whose shape leaves them open."]
+    axes: Annotated[str, "YXC|CYX|ZYX|...", "The axes of arrays whose shape leaves them open."]
 
 
 class Placing(TypedDict, total=False):
@@ -42,11 +43,20 @@ class Replacing(TypedDict, total=False):
 
 
 class WithPsf(Reading, total=False):
-    psf: Annotated["Source | Model", "FILE", "A picture of a point source, or a calibrated camera."]
+    psf: Annotated["Stack | Model", "FILE", "A picture of a point source, a folder or stack by depth, or a camera."]
 
 
 class WithCamera(WithPsf, total=False):
     model: Annotated["PathLike | Model", "FILE", "A file from calibrate, train, import or --save-model."]
+
+
+class Rescaling(TypedDict, total=False):
+    mask_distance: Annotated[float, "D", "With --psf: from the mask to the sensor, in any unit, to rescale the PSF."]
+    psf_distance: Annotated[float, "D", "With --psf: from its point source to the mask, in the same unit."]
+    focus: Annotated[float, "D", "With --psf: rescale it to this distance."]
+    near: Annotated[float, "D", "With --psf: rescale it to a stack that begins at this distance."]
+    far: Annotated[float, "D", "With --psf: where that stack ends."]
+    planes: Annotated[int, "N", "With --psf: of that stack; by default as many as differ by a pixel."]
 
 
 class WithPairs(TypedDict, total=False):
@@ -71,7 +81,7 @@ class Budgeted(Timed, Seeded, WithLpips, WithPsf, Replacing, total=False):
     config: Annotated["Config", "FILE.toml|paper", "Settings of the network and of training."]
 
 
-class Solving(WithCamera, Placing, total=False):
+class Solving(WithCamera, Placing, Rescaling, total=False):
     method: Annotated[str, "NAME", "With --psf: auto (default), wiener, gd, nesterov, fista, admm or apgd."]
     prior: Annotated[str, "NAME", "With --psf: natural, tv, sparse or non-negative; the method's own by default."]
     strength: Annotated[float, "X", "With --psf: above 1 is smoother, below 1 sharper and noisier."]
@@ -89,12 +99,16 @@ class Solving(WithCamera, Placing, total=False):
 
 class ModelOptions(Solving, total=False):
     crop: Annotated[bool, "no-", "Keep only the field of view."]
+    projection: Annotated[str, "sum|max|top|side", "Of a volume: its sum along depth (default), or a maximum."]
+    plane: Annotated[int, "N", "Of a volume: show only this plane, counted from 0."]
 
 
 class ReconstructOptions(ModelOptions, Replacing, total=False):
     format: Annotated[str, "png|tiff|npy", "8-bit (default), 16-bit or float32. Linear light is float32 TIFF."]
     rate: Annotated[float, "FPS", "Of a video; the input's, or 25."]
     save_model: Annotated["PathLike", "FILE", "Keep these settings as a model file."]
+    volume: Annotated[bool, "", "Give all planes in linear light, as .npy or TIFF, in place of the picture."]
+    depth_map: Annotated["PathLike", "FILE", "Also write each pixel's depth; a folder for several captures."]
 
 
 class CalibrateOptions(WithPairs, WithPsf, Replacing, total=False):
@@ -121,7 +135,7 @@ class EvaluateOptions(Solving, WithLpips, Replacing, total=False):
     json: Annotated["PathLike", "FILE", "Also write the scores as JSON."]
 
 
-class SimulateOptions(WithCamera, Seeded, total=False):
+class SimulateOptions(WithCamera, Seeded, Rescaling, total=False):
     mask: Annotated[str, "KIND", "diffuser, phlatcam, random or fresnel."]
     count: Annotated[int, "N", "All the photographs, or 100, by default."]
     size: Annotated[tuple[int, int], "HEIGHT WIDTH", "The PSF's, or 192 256."]
@@ -129,6 +143,7 @@ class SimulateOptions(WithCamera, Seeded, total=False):
     read_noise: Annotated[float, "X", "Of full scale; 0.0002 by default."]
     bits: Annotated[int, "N", "Of the sensor; 12 by default."]
     grey: Annotated[bool, "", "A camera with no colour."]
+    beads: Annotated[int, "N", "With PSFs by depth: each scene is this many points of light."]
 
 
 class BenchmarkOptions(Budgeted, total=False):

@@ -4,8 +4,9 @@ import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
+from itertools import zip_longest
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import torch
@@ -21,6 +22,8 @@ from lensnet.io.results import check_replaceable
 from lensnet.io.video import CODECS, DEFAULT_RATE, VIDEOS, Video, write_video
 from lensnet.io.writing import check_format, write_picture
 from lensnet.models.model import Continuity, Model
+from lensnet.models.volumes import Solution, count_planes, require_stack
+from lensnet.optics.projection import Section
 from lensnet.options import ModelOptions, ReconstructOptions, among, takes_options
 
 _FORMAT_OF = {".png": "png", ".tif": "tiff", ".tiff": "tiff", ".npy": "npy"}
@@ -39,28 +42,34 @@ def reconstruct(
 ) -> Image | list[Path]:
     """The picture of a capture as H x W x C float32, or N of them for a batch, a list, a folder or a video.
 
-    With an `output`, files are streamed to that file, folder or video, and the paths written are returned.
+    Under `volume`, each is D x H x W x C. With an `output`, files are streamed to that file, folder or video, and the
+    paths written are returned.
     """
     model, overwrite = open_model(**among(options, ModelOptions)), options.get("overwrite", False)
     several = captures if isinstance(captures, list | tuple) else [captures]
     paths = [Path(capture) for capture in several if isinstance(capture, str | os.PathLike)]
     sources, rate, targets = _expand(paths), options.get("rate"), []
     read = [*map(options.get, ("model", "psf", "dark", "background")), *sources]
+    read += psfs if isinstance(psfs := options.get("psf"), list | tuple) else []
     if rate is not None and not 0.1 <= rate <= 1000:
         raise SettingsError(f"--rate is {rate}. Give frames a second, from 0.1 to 1000.")
+    single, volume = len(several) == 1 and sources == paths, options.get("volume", False)
     if output is not None:
         if not paths or len(paths) < len(several):
             raise SettingsError("Only files have names to write their pictures under. Leave `output` out for arrays.")
-        single = len(paths) == 1 and sources == paths
-        targets = _plan(sources, Path(output), options.get("format"), single, model.display.linear)
+        targets = _plan(sources, Path(output), options.get("format"), single, model.display.linear or volume)
     elif len(paths) < len(several) and (sources != paths or any(map(_is_video, sources))):
         raise SettingsError("Arrays cannot be given beside a folder or a video. Give them in a call of their own.")
+    maps = _plan_depth(model, sources, targets, single, options)
     inputs = [split_key(path)[0] for path in read if isinstance(path, str | os.PathLike)]
-    check_apart([*targets, options.get("save_model")], inputs)
-    for target in targets:
+    inputs += [file for path in inputs if path.is_dir() for file in list_images(path)]
+    check_apart([*targets, *maps, options.get("save_model")], inputs)
+    for target in [*targets, *maps]:
         check_replaceable(target, overwrite=overwrite)
     if "save_model" in options:
         model.save(options["save_model"], overwrite=overwrite)
+    if volume:
+        model = open_model(model=model, linear=True, gamma=1.0)
 
     if output is None:
         if any(map(_is_video, sources)):
@@ -68,11 +77,15 @@ def reconstruct(
             if len({picture.shape for picture in pictures}) > 1:
                 raise ImageError("The batch mixes sizes. Give frames of one size, or one video at a time.")
             return np.stack(pictures)
-        return model(sources if sources != paths else captures, progress)
+        captures = sources if sources != paths else captures
+        if not (volume or maps):
+            return model(captures, progress)
+        return _solve_all(model, captures, progress, volume, maps)
     if len(targets) < len(sources):
         _write_film(model, sources, targets[0], rate, progress)
     else:
-        _write_each(model, dict(zip(sources, targets, strict=True)), rate, progress)
+        depth_maps = dict(zip(sources, maps, strict=False))
+        _write_each(model, dict(zip(sources, targets, strict=True)), rate, progress, volume, depth_maps)
     return targets
 
 
@@ -111,6 +124,54 @@ def _plan(sources: list[Path], output: Path, format: str | None, single: bool, l
     elif format not in (None, _FORMAT_OF[check_format(output)]):
         raise OutputError(f"{output} does not end in .{format}. Change its suffix, or leave --format out.")
     return [output]
+
+
+def _plan_depth(
+    model: Model, sources: list[Path], targets: list[Path], single: bool, options: ReconstructOptions
+) -> list[Path]:
+    """Checks what is asked of a volume, and gives the files for its depth maps."""
+    volume, output = options.get("volume"), options.get("depth_map")
+    if not volume and output is None:
+        return []
+    require_stack(model, flag := "--volume" if volume else "--depth-map")
+    if any(map(_is_video, [*sources, *targets, Path(output or "")])):
+        raise SettingsError(f"{flag} neither reads nor writes a video. Give the frames as files.")
+    if volume and any(check_format(target) == ".png" for target in targets):
+        raise OutputError("PNG cannot hold a volume. Use .npy or .tiff.")
+    if volume and among(options, Section):
+        raise SettingsError("--volume gives all planes. Leave --plane and --projection out.")
+    if output is None:
+        return []
+    if sources:
+        return _plan(sources, Path(output), None, single, linear=True)
+    check_format(Path(output))
+    return [Path(output)]
+
+
+def _solve(
+    model: Model, capture: Image, name: str | Path, progress: Reporter, volume: bool, depth_map: Path | None
+) -> Image:
+    """The picture or the volume. Any depth map is written."""
+    if not (volume or depth_map):
+        return model.reconstruct(capture, name, progress)
+    solution = Solution.of(model, capture, name, progress)
+    if depth_map:
+        write_picture(depth_map, solution.depth_map(fractions=check_format(depth_map) == ".png"), linear=True)
+    return solution.volume() if volume else solution.picture
+
+
+def _solve_all(model: Model, captures: Any, progress: Reporter, volume: bool, maps: list[Path]) -> Image:
+    several = isinstance(captures, list | tuple) or getattr(captures, "ndim", 0) == 4
+    each = captures if several else [captures]
+    if len(maps) not in (0, len(each)):
+        raise SettingsError("Arrays have no names to write their depth maps under. Give one at a time.")
+    results = [
+        _solve(model, model.reader(one), one if isinstance(one, str | Path) else "The capture", progress, volume, path)
+        for one, path in zip_longest(each, maps)
+    ]
+    if len({result.shape for result in results}) != 1:
+        raise ImageError("The batch is empty or mixes sizes. Give at least one capture, and all of one size.")
+    return np.stack(results) if several else results[0]
 
 
 def _picture_name(source: Path, format: str) -> str:
@@ -152,11 +213,19 @@ def _write_film(model: Model, sources: list[Path], target: Path, rate: float | N
     write_video(target, _film(model, sources, progress), rate)
 
 
-def _write_each(model: Model, targets: dict[Path, Path], rate: float | None, progress: Reporter) -> None:
+def _write_each(
+    model: Model,
+    targets: dict[Path, Path],
+    rate: float | None,
+    progress: Reporter,
+    volume: bool,
+    maps: dict[Path, Path],
+) -> None:
     """Reading and writing overlap with computing. A bad file stops no other, and is reported at the end."""
     own_progress = progress if len(targets) == 1 else silent
     # Files that each have their own cores keep them busier than one that shares them with reading and writing.
     side_by_side = model.device.type == "cpu" and len(targets) >= _MANY_FILES and model.parameter_count < _SMALL_MODEL
+    side_by_side &= count_planes(model) == 1  # several volumes would take too much memory
     threads, turn = torch.get_num_threads(), nullcontext() if side_by_side else threading.Lock()
 
     def convert(source: Path) -> LensnetError | None:
@@ -167,7 +236,7 @@ def _write_each(model: Model, targets: dict[Path, Path], rate: float | None, pro
                 return None
             capture = model.reader(source)
             with turn:
-                picture = model.reconstruct(capture, source, own_progress)
+                picture = _solve(model, capture, source, own_progress, volume, maps.get(source))
             write_picture(targets[source], picture, linear=model.display.linear)
         except LensnetError as error:
             return type(error)(str(error))  # its traceback would keep the capture in memory

@@ -7,7 +7,7 @@ from typing import Unpack
 
 from torch import Tensor
 
-from lensnet.api.open_model import choose_reader
+from lensnet.api.open_model import choose_reader, rescaled
 from lensnet.budget import Progress, Reporter, silent
 from lensnet.data.folders import by_stem
 from lensnet.devices import seeded
@@ -15,14 +15,21 @@ from lensnet.errors import ImageError, OutputError, SettingsError, attempt
 from lensnet.io.files import PathLike, check_writable
 from lensnet.io.pixels import check_shape
 from lensnet.io.prefetch import prefetch
+from lensnet.io.reading import Reader
+from lensnet.io.stacks import read_stack
 from lensnet.models.sources import open_psf
 from lensnet.optics.camera import Camera
-from lensnet.options import SimulateOptions, takes_options
+from lensnet.optics.depth import Distances
+from lensnet.optics.fourier import size_of
+from lensnet.optics.framing import Framing
+from lensnet.optics.resampling import match_channels, to_tensor
+from lensnet.options import SimulateOptions, among, takes_options
 from lensnet.simulation.captures import Sensor, Simulator
 from lensnet.simulation.masks import MASKS
 from lensnet.simulation.pairs import write_pairs
 from lensnet.simulation.photos import list_photos, on_screen, read_photo
 from lensnet.simulation.scenes import procedural_scene
+from lensnet.simulation.volumes import beads, tilted, write_volumes
 from lensnet.solvers.deconvolver import SolverSettings
 
 _DEFAULT_SIZE, _DEFAULT_COUNT = (192, 256), 100
@@ -32,16 +39,19 @@ _DEFAULT_SIZE, _DEFAULT_COUNT = (192, 256), 100
 def simulate(
     photos: PathLike | None, output: PathLike, *, progress: Reporter = silent, **options: Unpack[SimulateOptions]
 ) -> Path:
-    """Write `lensless/`, `lensed/` and `psf.png` into `output`. With no `photos`, scenes are drawn."""
+    """Write `lensless/`, `lensed/` and `psf.png` into `output`. With no `photos`, scenes are drawn.
+
+    PSFs by depth give `volumes/` too, and `psfs.tiff`. Photographs are then tilted, and volumes are taken as they are.
+    """
     folder, size = Path(output), options.get("size", _DEFAULT_SIZE)
     if len(options.keys() & {"psf", "model", "mask"}) != 1:
         raise SettingsError("Give one of --psf FILE, --model FILE and --mask KIND.")
     if "mask" in options and options["mask"] not in MASKS:
         raise SettingsError(f"There is no mask called {options['mask']!r}. Choose from: {', '.join(MASKS)}.")
-    if options.get("count", 1) < 1 or min(size) < 16:
-        raise SettingsError("Give a --count of 1 or more, and a --size of at least 16 pixels a side.")
+    if min(options.get("count", 1), options.get("beads", 1)) < 1 or min(size) < 16:
+        raise SettingsError("Give a --count and --beads of 1 or more, and a --size of at least 16 pixels a side.")
     check_shape(size, "--size")
-    for name in ("lensless", "lensed", "psf.png"):
+    for name in ("lensless", "lensed", "psf.png", "volumes", "psfs.tiff"):
         if (folder / name).exists():
             raise OutputError(f"{folder / name} already exists. Choose another folder.")
     check_writable(folder / "psf.png", overwrite=False)
@@ -51,14 +61,20 @@ def simulate(
 
     with seeded(options.get("seed", 0)):
         simulator = _simulator(options)
-        framing = simulator.camera.framing
+        framing, planes = simulator.camera.framing, simulator.camera.convolution().planes
+        if "beads" in options and (paths or planes == 1):
+            raise SettingsError("--beads needs PSFs at several depths, and no photographs.")
 
         def make_scene(name: str) -> Tensor:
+            if "beads" in options:
+                return beads(options["beads"], planes, framing.channels, framing.scene_size)
+            if paths and planes > 1 and (volume := _read_volume(paths[name], planes, framing)) is not None:
+                return volume
             image = read_photo(paths[name]) if paths else procedural_scene(framing.region[2:], framing.channels)
-            return on_screen(image, framing)
+            return on_screen(image, framing) if planes == 1 else tilted(on_screen(image, framing), planes)
 
         def scenes() -> Iterator[tuple[str, Tensor]]:
-            each = prefetch if paths else map  # threads would draw in no repeatable order
+            each = prefetch if paths and planes == 1 else map  # threads would draw in no repeatable order
             for done, scene in enumerate(each(partial(attempt, make_scene), names)):
                 progress(Progress("Simulating", done / len(names)))
                 if isinstance(scene, ImageError):
@@ -66,20 +82,36 @@ def simulate(
                 else:
                     yield names[done], scene
 
-        write_pairs(folder, scenes(), simulator, folder / "psf.png")
+        if planes == 1:
+            write_pairs(folder, scenes(), simulator, folder / "psf.png")
+        else:
+            write_volumes(folder, scenes(), simulator)
     if failures:
         summary = f"{len(failures)} of {len(names)} photographs failed; the rest were written."
         raise ImageError("\n".join([summary, *failures]))
     return folder
 
 
+def _read_volume(path: Path, planes: int, framing: Framing) -> Tensor | None:
+    """None for a photograph."""
+    volume = to_tensor(read_stack(path, Reader("none"), "The volume"))
+    if len(volume) == 1:
+        return None
+    if (len(volume), *size_of(volume)) != (wanted := (planes, *framing.scene_size)):
+        raise ImageError(f"{path} has the shape {(len(volume), *size_of(volume))}. Give one of {wanted}, as the PSFs.")
+    return match_channels(volume.relu(), framing.channels)
+
+
 def _simulator(options: SimulateOptions) -> Simulator:
     channels, size = 1 if options.get("grey") else 3, options.get("size")
     if "mask" in options:
+        if among(options, Distances):
+            raise SettingsError("A generated mask has no distances. Give its psf.png as --psf.")
         height, width = size or _DEFAULT_SIZE
         camera = Camera.from_psf(MASKS[options["mask"]]((height, width)), channels)
     else:
-        source = open_psf(options["psf"] if "psf" in options else options["model"], choose_reader(options)).module
+        given = options["psf"] if "psf" in options else options["model"]
+        source = rescaled(open_psf(given, choose_reader(options), depths=True), options).module
         camera = source.deconvolver(SolverSettings("wiener"), size or source.framing.capture_size, channels).camera
     named = {"noise": "shot_noise", "read_noise": "read_noise", "bits": "bits"}
     sensor = {named[name]: value for name, value in options.items() if name in named}

@@ -20,7 +20,9 @@ def write_image(path: Path, image: Image, *, deep: bool = False) -> None:
 
 
 def write_picture(path: Path, image: Image, *, linear: bool = False) -> None:
-    """A result. Of `linear` light nothing is clipped."""
+    """A result, which may be a volume. Of `linear` light nothing is clipped."""
+    if image.ndim == 4:
+        return write_result(path, encode_volume(image, path.suffix.lower()))
     suffix = check_format(path, image)
     if linear and suffix == ".png" and not 0 <= image.min() <= image.max() <= 1:
         raise OutputError(f"{path} cannot hold light from {image.min():g} to {image.max():g}. Use .tiff or .npy.")
@@ -43,6 +45,18 @@ def encode_image(image: Image, suffix: str, *, deep: bool = False, linear: bool 
             tifffile.imwrite(buffer, pixels, photometric=colours, planarconfig="contig")
     else:
         return cv2.imencode(suffix, to_bgr(image, deep=deep or suffix != ".png"))[1].tobytes()
+    return buffer.getvalue()
+
+
+def encode_volume(volume: Image, suffix: str) -> bytes:
+    """D x H x W x C float32 as `.npy`, or as an ImageJ hyperstack, which keeps float channels as pages."""
+    if suffix == ".npy":
+        return encode_image(volume, suffix)
+    import tifffile
+
+    buffer, mode = io.BytesIO(), "composite" if volume.shape[3] == 3 else "grayscale"
+    metadata = {"axes": "ZCYX", "mode": mode, "min": 0.0, "max": float(volume.max())}
+    tifffile.imwrite(buffer, volume.transpose(0, 3, 1, 2), imagej=True, metadata=metadata)
     return buffer.getvalue()
 
 

@@ -23,6 +23,7 @@ from lensnet.solvers.preconditioner import Preconditioner
 from lensnet.solvers.prior import Prior, PriorWeights
 from lensnet.solvers.psf_deconvolver import PsfDeconvolver
 from lensnet.solvers.reconstructor import Reconstructor
+from lensnet.solvers.stack_deconvolver import StackDeconvolver
 
 Structure = dict[str, Any]
 
@@ -56,8 +57,8 @@ def describe_structure(method: str, module: Any) -> Structure:
         raise SettingsError(f"A model file cannot hold the code of {method}. Score it with lensnet benchmark.")
     if isinstance(module, LensNetLite):
         return describe_structure(method, module.inverse) | {"network": asdict(module.settings)}
-    if isinstance(module, PsfDeconvolver):
-        return {"solver": asdict(module.settings)}
+    if isinstance(module, PsfDeconvolver):  # a stack has a key of its own, so that no version takes it for one PSF
+        return {"volume" if isinstance(module, StackDeconvolver) else "solver": asdict(module.settings)}
     camera = {"camera": asdict(module.camera.layout)}
     if isinstance(module, Deconvolver):
         return camera | {"prior": asdict(module.prior.weights), "solver": asdict(module.settings)}
@@ -73,9 +74,13 @@ def build_module(method: str, framing: Framing, structure: Structure, tensors: d
     def part(name: str) -> dict[str, Tensor]:
         return {key.rpartition(".")[2]: tensor for key, tensor in tensors.items() if key.split(".")[-2:-1] == [name]}
 
+    def frames(*names: str) -> list[Tensor]:
+        return [tensors.get(name, torch.empty(0)).float() for name in (*names, "dark", "background")]
+
+    if "volume" in structure:
+        return StackDeconvolver(settings(SolverSettings, "volume"), *frames("stack", "distances"))
     if "camera" not in structure:
-        frames = (tensors.get(name, torch.empty(0)).float() for name in ("point_source", "dark", "background"))
-        return PsfDeconvolver(settings(SolverSettings, "solver"), *frames)
+        return PsfDeconvolver(settings(SolverSettings, "solver"), *frames("point_source"))
     camera = Camera(framing, settings(CameraLayout, "camera"), **part("camera"))
     module: Reconstructor
     with torch.device("meta"):
