@@ -18,6 +18,7 @@ from lensnet.errors import PairsError
 from lensnet.io.files import PathLike, check_apart, check_writable
 from lensnet.io.writing import check_format, write_image
 from lensnet.models.model import Model
+from lensnet.models.sources import one_depth
 from lensnet.options import CalibrateOptions, Reading, among, takes_options
 
 
@@ -53,7 +54,7 @@ def calibrate(
                 "These captures have no scenes. Give --psf FILE, or put lensless/ and lensed/ side by side."
             )
         else:
-            source = open_model(psf=options["psf"], **among(options, Reading))
+            source = one_depth(open_model(psf=options["psf"], **among(options, Reading)))
             model = calibrate_captures(captures[: options.get("limit")], source, progress)
             if output is not None:
                 model.save(output, overwrite=overwrite)
