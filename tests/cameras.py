@@ -5,13 +5,15 @@ import numpy as np
 from lensnet.data.layouts import open_pairs
 from lensnet.devices import seeded
 from lensnet.optics.camera import Camera
-from lensnet.optics.resampling import centre
+from lensnet.optics.depth import rescale
+from lensnet.optics.resampling import centre, to_array
 from lensnet.simulation.captures import Sensor, Simulator
 from lensnet.simulation.masks import diffuser_psf
 from lensnet.simulation.pairs import write_pairs
 from lensnet.simulation.scenes import procedural_scene
 
 SIZE = (41, 55)
+DISTANCES = {"mask-distance": 2, "psf-distance": 6, "near": 3, "far": 30, "planes": 4}
 
 
 def simulate(folder, size, pairs, channels=3, noise=0.002, seed=0, picture=None):
@@ -25,6 +27,13 @@ def simulate(folder, size, pairs, channels=3, noise=0.002, seed=0, picture=None)
                 folder / "psf.png",
             )
     return folder
+
+
+def depth_psfs(size, planes):
+    """D x H x W x 1: one diffuser's pattern, shrinking with distance."""
+    with seeded(0):
+        psf = diffuser_psf(size).mean(0, keepdim=True)
+    return np.stack([to_array(rescale(psf, scale)) for scale in np.linspace(1.1, 0.7, planes)])
 
 
 def read_all(folder, limit=None):
