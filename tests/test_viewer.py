@@ -10,7 +10,8 @@ from itertools import count
 
 import numpy as np
 import pytest
-from cameras import simulate
+import tifffile
+from cameras import DISTANCES, SIZE, depth_psfs, simulate
 from filming import in_background
 
 import lensnet
@@ -328,6 +329,43 @@ def test_a_live_camera_gives_its_psf_dark_frame_and_newest_picture(page, serve, 
     assert page.get_attribute("#main", "src")
     shown[0] = read_image("capture.png")
     expect(page.locator("#error")).to_be_hidden()
+
+
+def test_a_volume_is_solved_once_and_then_browsed(page, serve, tmp_path, run, monkeypatch):
+    names = [f"psfs/z{number}.npy" for number in (8, 9, 10, 11)]
+    for name, psf in zip(names, depth_psfs(SIZE, 4), strict=True):
+        write_image(tmp_path / name, psf)
+    lensnet.simulate(None, "beads", psf="psfs", beads=12, count=1, grey=True)
+    page.goto(serve("beads/lensless/0.png", psf="psf.png"))
+    solved(page)
+    expect(page.locator("#plane")).to_be_hidden()
+    page.set_input_files("#camera-file", names[::-1])
+    pictures = [solved(page, "--psf psfs")]
+
+    with monkeypatch.context() as patch:
+        patch.delattr("lensnet.models.model.Model.iterate")
+        for key, words in (("End", "--plane 3"), ("ArrowLeft", "--plane 2")):
+            page.press("#plane", key)
+            pictures.append(solved(page, words))
+        page.select_option("#projection", "top")
+        pictures.append(solved(page, "--projection top"))
+        assert page.text_content("#plane + output") == "all"
+        page.press("#plane", "ArrowRight")
+        pictures.append(solved(page, "--plane 0"))
+    assert len(set(pictures)) == 5
+    check_command(page, run)
+    volume, truth = tifffile.imread(saved(page, "#save-volume", "saved.tiff")), np.load("beads/volumes/0.npy")
+    assert np.abs(volume - truth[..., 0]).sum() < 0.2 * truth.sum()
+
+    page.set_input_files("#camera-file", names[1])
+    solved(page, "--psf z9.npy")
+    expect(page.locator("#plane")).to_be_hidden()
+    page.click("text=Rescale the PSF")
+    for name, value in DISTANCES.items():
+        page.fill(selector := f"#{name.replace('-', '_')}", str(value))
+        page.press(selector, "Enter")
+    solved(page, "--planes 4")
+    expect(page.locator("#plane")).to_have_attribute("max", "3")
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from lensnet.optics.display import Display
+from lensnet.optics.projection import Section
 from lensnet.options import Flag, ModelOptions, Placing, Reading, flags
 from lensnet.settings import build_settings
 from lensnet.solvers.deconvolver import SolverSettings
@@ -16,7 +17,7 @@ READING = list(flags(Reading))
 _ELSEWHERE = {"method", *Reading.__annotations__, *Placing.__annotations__}
 ADJUSTING = [flag for flag in flags(ModelOptions) if flag.kind is not Path and flag.name not in _ELSEWHERE]
 
-_HINTS = get_type_hints(SolverSettings) | get_type_hints(Display)
+_HINTS = get_type_hints(SolverSettings) | get_type_hints(Display) | get_type_hints(Section)
 _CHOICES = {name: get_args(hint) for name, hint in _HINTS.items() if get_origin(hint) is Literal} | {
     "prior": ("", *PRIORS),
     "bayer": ("", *next(flag.metavar for flag in READING if flag.name == "bayer").split("|")),
@@ -65,4 +66,4 @@ def in_page_words(message: str) -> str:
 
 
 def _label(name: str) -> str:
-    return {"dark": "Dark frame", "psf_frame": "PSF frame"}.get(name) or name.replace("_", " ").capitalize()
+    return "Dark frame" if name == "dark" else name.replace("_", " ").capitalize().replace("Psf", "PSF")

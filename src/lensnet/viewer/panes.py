@@ -6,13 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from lensnet.api.open_model import choose_section
 from lensnet.data.folders import stored_file
 from lensnet.data.pairs import scene_reader
 from lensnet.devices import enough_memory
 from lensnet.errors import LensnetError, SettingsError
 from lensnet.io.pixels import Image
 from lensnet.models.model import Continuity, Model
+from lensnet.models.volumes import count_planes
 from lensnet.optics.display import Display
+from lensnet.optics.projection import Section
 from lensnet.optics.resampling import to_array, to_tensor
 from lensnet.viewer.captures import Shot
 from lensnet.viewer.controls import ADJUSTING, View, checked
@@ -26,11 +29,33 @@ _AS_THEY_ARE = ("capture", "scene")
 Steps = Iterator[tuple[float, Callable[[], Image]]]
 
 
+class _Solve:
+    """Outlives its request, so that another plane of a volume is shown without starting again."""
+
+    def __init__(self, key: object, steps: Steps) -> None:
+        self.key, self.steps = key, steps
+        self.last: list[tuple[float, Callable[[], Image]]] = []
+        self.notes: list[str] = []
+
+    def resumed(self, notes: list[str]) -> Steps:
+        notes += [note for note in self.notes if note not in notes]
+        self.notes = notes
+        yield from self.last
+        try:
+            for step in self.steps:
+                self.last = [step]
+                yield step
+        except Exception:
+            self.key = None
+            raise
+
+
 class Pane:
     def __init__(self, bench: Workbench) -> None:
         self.bench = bench
         self._request: object = None
         self._made: tuple[tuple[View, str], Model, Continuity] | None = None
+        self._solve: _Solve | None = None
 
     def updates(self, view: View, after: str | None) -> Iterator[dict[str, Any] | None]:
         """One for each step, which is None if it is not worth sending. A later call ends this one.
@@ -53,7 +78,7 @@ class Pane:
             start, shown, steps, picture = time.perf_counter(), 0.0, None, None
             while self._request is request:
                 with working(notes), enough_memory():
-                    steps = steps or self._steps(view, shot)
+                    steps = steps or self._steps(view, shot, notes)
                     done, picture = next(steps, (None, picture))
                     due = done is None or (not after and done < 1 and time.perf_counter() - shown > _FRAME_SECONDS)
                     image = picture() if due and picture else None
@@ -63,6 +88,7 @@ class Pane:
                     yield about | {
                         "image": data_url(at_full_range(image) if view.options.get("linear") else image),
                         "done": done or 1,
+                        "planes": count_planes(self._made[1]) if self._made and view.method not in _AS_THEY_ARE else 1,
                         "final": done is None,
                         "seconds": time.perf_counter() - start,
                         "notes": list(map(bench.in_users_words, notes)),
@@ -73,18 +99,24 @@ class Pane:
         except LensnetError as error:
             yield about | {"error": bench.in_users_words(str(error))}
 
-    def _steps(self, view: View, shot: Shot) -> Steps:
+    def _steps(self, view: View, shot: Shot, notes: list[str]) -> Steps:
         bench = self.bench
         if view.method in _AS_THEY_ARE:
             image = self._scene(view, shot) if view.method == "scene" else at_full_range(bench.image(shot))
             return iter([(1.0, lambda: image)])
-        key = replace(view, capture=""), bench.version
+        options = checked(view.options, ADJUSTING)
+        whole = replace(view, capture="", options=options | dict.fromkeys(Section.__annotations__))
+        key = whole, bench.version
         if self._made is None or self._made[0] != key:
-            self._made = key, bench.model(view), Continuity()
+            self._made = key, bench.model(whole), Continuity()
         _, model, past = self._made
+        model.section = choose_section(options, replace(model, section=Section()))
         # A file's picture must be the one that its command gives, so only live frames start from the last.
         name = shot.file.name if shot.file else "The frame"
-        return model.iterate(bench.image(shot), name, None if shot.file else past)
+        if not (self._solve and self._solve.key == (model, shot.version)):
+            steps = model.iterate(bench.image(shot), name, None if shot.file else past)
+            self._solve = _Solve((model, shot.version), steps)
+        return self._solve.resumed(notes)
 
     def _scene(self, view: View, shot: Shot) -> Image:
         """Cropped as the picture is. Flips and turns are there to bring the picture to the scene."""

@@ -38,6 +38,8 @@ def place(bench: Workbench, files: list[Given], role: Role | Literal["guess"], c
             return False
         return True
 
+    if role == "camera" and len(files) > 1 and all(is_image(file.path) for file in files):
+        files = [bench.as_folder(files)]
     has_model, of_pairs = False, {PurePosixPath(file.name).parent.parent for file in files if _is_in(file, "lensless")}
     for file in sorted(files, key=lambda file: is_image(file.path)):  # a model says how its captures are read
         name = PurePosixPath(file.name)

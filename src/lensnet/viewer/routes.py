@@ -8,11 +8,13 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Body, Request, Response
 from fastapi.responses import StreamingResponse
 
+from lensnet.api.open_model import open_model
 from lensnet.errors import ImageError, SettingsError
 from lensnet.io.files import replacing
 from lensnet.io.pixels import Image
-from lensnet.io.writing import encode_image
+from lensnet.io.writing import encode_image, encode_volume
 from lensnet.live.feed import Feed
+from lensnet.models.volumes import Solution, require_stack
 from lensnet.optics.resampling import to_array
 from lensnet.solvers.psf_deconvolver import PsfDeconvolver
 from lensnet.viewer.controls import READING, View, checked
@@ -105,6 +107,14 @@ def viewer_routes(bench: Workbench) -> APIRouter:
         # Even an empty line goes back to the server's loop, which lets other panes take their turn.
         lines = ((json.dumps(update) if update else "") + "\n" for update in panes(pane).updates(view, after))
         return StreamingResponse(lines, media_type="application/x-ndjson")
+
+    @routes.post("/volume/{kind}")
+    def save_volume(kind: Literal["tiff", "npy"], view: View) -> Response:
+        with working():
+            model = open_model(model=bench.model(view), linear=True, gamma=1.0)
+            require_stack(model, "A volume")
+            volume = Solution.of(model, bench.image(captures.shot(view.capture)), "The capture").volume()
+        return Response(encode_volume(volume, f".{kind}"), media_type="application/octet-stream")
 
     @routes.post("/save/{kind}")
     def save(kind: Literal["png", "tiff", "npy", "safetensors"], view: View) -> Response:

@@ -14,11 +14,12 @@ import numpy as np
 from lensnet.api.open_model import choose_reader
 from lensnet.errors import SettingsError, import_extra
 from lensnet.io.files import PathLike
-from lensnet.io.reading import Source
+from lensnet.io.reading import Reader
 from lensnet.live.feed import Feed
 from lensnet.live.opening import SIMULATED, open_source
 from lensnet.live.simulated import Slideshow
 from lensnet.models.model import Model
+from lensnet.models.sources import Psf, open_psf
 from lensnet.options import ViewOptions, takes_options
 from lensnet.viewer.captures import Given
 from lensnet.viewer.workbench import Workbench
@@ -49,7 +50,7 @@ def view(
             feed.require_running()
         bench = Workbench(scratch, options, feed)
         if (camera := options.get("model", options.get("psf"))) is not None:
-            bench.set_camera(_as_file(camera, scratch))
+            bench.set_camera(_as_file(camera, choose_reader(options), scratch))
         elif simulated:
             bench.add_sample_camera(captures=False)
         for path in [inputs] if isinstance(inputs, str | os.PathLike) else inputs or []:
@@ -67,12 +68,12 @@ def require_server(purpose: str) -> None:
         import_extra(module, "viewer", purpose)
 
 
-def _as_file(camera: Source | Model, scratch: Path) -> Given:
-    """A model or an array from Python is written out, so that the page's command can name it."""
-    if isinstance(camera, Model):
-        camera.save(path := scratch / "camera.safetensors")
+def _as_file(camera: Psf, reader: Reader, scratch: Path) -> Given:
+    """A model, a list or an array from Python is written out, so that the page's command can name it."""
+    if isinstance(camera, Model | list | tuple):
+        open_psf(camera, reader, depths=True).save(path := scratch / "camera.safetensors")
     elif isinstance(camera, str | os.PathLike):
         path = Path(camera)
     else:
-        np.save(path := scratch / "psf.npy", camera)
+        np.save(path := scratch / "psf.npy", np.asarray(camera))
     return Given(path, str(path))

@@ -1,5 +1,6 @@
 """The files that the user gave the viewer, and the models that its controls describe."""
 
+import shutil
 import threading
 import uuid
 import warnings
@@ -9,13 +10,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from lensnet.api.open_model import choose_reader, open_model
+from lensnet.api.open_model import capture_reader, choose_reader, open_model
 from lensnet.errors import ImageError, LensnetWarning, SettingsError
 from lensnet.io.pixels import Image
 from lensnet.io.reading import READABLE, Reader, is_image, list_images, read_image, split_key
 from lensnet.live.feed import Feed
 from lensnet.models.model import Model
 from lensnet.models.sources import open_psf
+from lensnet.models.volumes import count_planes
 from lensnet.options import Placing, ViewOptions, among
 from lensnet.simulation.sample_camera import write_sample_camera
 from lensnet.viewer.captures import Captures, Given, Shot
@@ -50,7 +52,7 @@ class Workbench:
         self._uploads: dict[str, Given] = {}
 
     def read(self, path: Path) -> Image:
-        return choose_reader(self.reading, self.camera.model.reader if self.camera else None)(path)
+        return (capture_reader(self.reading, self.camera.model) if self.camera else choose_reader(self.reading))(path)
 
     def image(self, shot: Shot) -> Image:
         return self.read(shot.file.path) if shot.image is None and shot.file else shot.image  # type: ignore[return-value]
@@ -60,6 +62,17 @@ class Workbench:
         self._uploads[file.id] = file
         return file
 
+    def as_folder(self, files: list[Given]) -> Given:
+        """Uploads that are one stack, under the names that give their order."""
+        folder = Given(self.scratch / uuid.uuid4().hex, str(Path(files[0].name).parent).strip(".") or "psfs")
+        if len({Path(file.name).name for file in files}) < len(files):
+            raise SettingsError("Two of these PSFs share a name. Drop one folder, with a file for each depth.")
+        folder.path.mkdir()
+        for file in files:
+            self._uploads.pop(file.id).path.rename(folder.path / Path(file.name).name)
+        self._uploads[folder.id] = folder
+        return folder
+
     def upload(self, id: str) -> Given:
         if id not in self._uploads:
             raise SettingsError("There is no such file. Drop it in again.")
@@ -68,7 +81,7 @@ class Workbench:
     def discard(self, file: Given) -> None:
         """Delete our copy of an upload. Any other file is the user's."""
         if self._uploads.pop(file.id, None):
-            file.path.unlink(missing_ok=True)
+            shutil.rmtree(file.path) if file.path.is_dir() else file.path.unlink(missing_ok=True)
 
     def set_camera(self, file: Given) -> None:
         self._earlier, self.camera = self.camera, self._open(file, self.reading)
@@ -94,8 +107,10 @@ class Workbench:
     def swap(self, psf: bool, capture: str | None) -> str | None:
         """Make the PSF a capture, or a capture the PSF, or both. Returns the new capture."""
         demoted = self.require_camera().file if psf else None
-        if demoted and not is_image(demoted.path):
-            raise SettingsError(f"{demoted.name} is a model, and cannot be a capture. Drop in a PSF to replace it.")
+        if demoted and (not is_image(demoted.path) or count_planes(self.require_camera().model) > 1):
+            raise SettingsError(
+                f"{demoted.name} is a model or a stack, and cannot be a capture. Drop in a PSF to replace it."
+            )
         if capture is None:
             self.camera, self._earlier = self._earlier, None
             self._changed()
@@ -176,7 +191,7 @@ class Workbench:
 
     def _open(self, file: Given, reading: dict[str, Any]) -> OpenedCamera:
         with working(notes := list[str]()):
-            model = open_psf(file.path, Reader(**reading)).to(**self.placement)
+            model = open_psf(file.path, Reader(**reading), depths=True).to(**self.placement)
         return OpenedCamera(file, model, notes)
 
     def _changed(self) -> None:

@@ -9,6 +9,8 @@ import { showPsf } from "./psf.js";
 const STOPPED = "The viewer has stopped. Run lensnet view again.";
 const RESTARTED = "The viewer was started again, and no longer has the files that were dropped in.";
 const USUAL = ["strength", "flip", "turn", "gamma", "crop"];
+const DEPTH = ["plane", "projection"];
+const RANGE = ["mask_distance", "psf_distance", "focus", "near", "far", "planes"];
 const MOVING = ["live", "newest"];
 
 let state = { captures: [] }, controls = [], readers = [], guess = null;
@@ -17,6 +19,7 @@ let stopped = false, refreshes = 0;
 const main = new Pane("main", showPanes), other = new Pane("other", showPanes);
 
 const currentCapture = () => state.captures.find(({ id }) => id === $("capture").value);
+const controlOf = (name) => controls.find((control) => control.name === name);
 const viewOf = (method) => ({ capture: $("capture").value, method, options: valuesOf(controls) });
 const remembered = () => JSON.parse(sessionStorage.getItem("view")) ?? {};
 
@@ -29,6 +32,10 @@ function showPanes() {
   fillList("notes", [...new Set([state.fault, last?.notes, other.last?.notes].flat().filter(Boolean))]);
   setText("command", last?.command ?? "");
   $("command-row").hidden = !last?.command;
+  if (!last) return;
+  $("depth-options").hidden = $("save-volume").hidden = last.planes < 2;
+  $("plane").max = last.planes - 1;
+  controlOf("plane").value = controlOf("plane").value; // the slider's range may have held it back
 }
 
 function nextStep(capture) {
@@ -82,9 +89,11 @@ function showCamera(camera, saved) {
 
 function makeControls() {
   controls = state.options.map((option) => new Control(option, adjusted));
-  const row = (name) => controls.find((control) => control.name === name).row;
+  const row = (name) => controlOf(name).row;
+  $("depth-options").replaceChildren(...DEPTH.map(row));
+  $("distances").replaceChildren(...RANGE.map(row));
   $("usual-options").replaceChildren(...USUAL.map(row));
-  $("more-options").replaceChildren(...controls.filter(({ name }) => !USUAL.includes(name)).map(({ row }) => row));
+  $("more-options").replaceChildren(...controls.filter(({ name }) => ![...USUAL, ...DEPTH, ...RANGE].includes(name)).map(({ row }) => row));
   readers = state.reading.map((option) => new Control(option, act(() => send("reader", valuesOf(readers)))));
   $("reader").replaceChildren(...readers.map(({ row }) => row));
 }
@@ -138,7 +147,10 @@ const act = (action) => async (...values) => {
   }
 };
 
-function adjusted() {
+// A plane and a projection exclude each other, and neither outlasts the range of distances that it was chosen in.
+function adjusted({ name }) {
+  if (["projection", ...RANGE].includes(name)) controlOf("plane").value = null;
+  if (["plane", ...RANGE].includes(name)) controlOf("projection").value = "sum";
   failure = "";
   render();
 }
@@ -167,8 +179,8 @@ async function upload(files, role) {
   return Response.json({ ...answer, errors: [...errors, ...answer.errors] });
 }
 
-async function download(kind, name, method = $("method").value) {
-  const blob = await (await send(`save/${kind}`, viewOf(method))).blob();
+async function download(kind, name, method = $("method").value, route = "save") {
+  const blob = await (await send(`${route}/${kind}`, viewOf(method))).blob();
   const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(blob), download: `${name}.${kind}` });
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
@@ -184,7 +196,9 @@ $("forget-dark").onclick = act(() => request("dark", { method: "DELETE" }));
 $("swap").onclick = act(() => send("swap", { psf: true, capture: $("capture").value }));
 $("guess-swap").onclick = act(() => send("swap", { psf: Boolean(guess.psf), capture: guess.capture?.id }));
 $("guess-close").onclick = () => showGuess(null);
-$("save").onclick = act(() => download($("format").value, `${(main.last?.name ?? "").replace(/\.[^.]*$/, "")}-picture`));
+const stem = () => (main.last?.name ?? "").replace(/\.[^.]*$/, "");
+$("save").onclick = act(() => download($("format").value, `${stem()}-picture`));
+$("save-volume").onclick = act(() => download($("format").value.replace("png", "tiff"), `${stem()}-volume`, undefined, "volume"));
 $("save-psf").onclick = act(() => download("tiff", "psf", "psf"));
 $("save-capture").onclick = act(() => download("tiff", "capture", "capture"));
 $("save-model").onclick = act(() => download("safetensors", "camera"));

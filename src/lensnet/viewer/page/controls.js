@@ -5,6 +5,7 @@ const make = (tag, properties) => Object.assign(document.createElement(tag), pro
 const SLIDERS = {
   strength: { min: -2, max: 2, step: 0.05, to: Math.log10, from: (place) => Number((10 ** place).toPrecision(2)) },
   gamma: { min: 0.5, max: 3, step: 0.1, to: Number, from: Number },
+  plane: { min: -1, max: 1, step: 1, unset: "all", to: (value) => (value === "all" ? -1 : value), from: (place) => (place < 0 ? null : Number(place)) },
 };
 
 export class Control {
@@ -21,7 +22,7 @@ export class Control {
     Object.assign(this, { name, input, output, slider, choices });
     input[slider ? "oninput" : "onchange"] = () => {
       this.value = this.#read();
-      changed();
+      changed(this);
     };
   }
 
@@ -35,8 +36,8 @@ export class Control {
   set value(value) {
     this.#value = value;
     if (this.input.type === "checkbox") this.input.checked = Boolean(value);
-    else this.input.value = this.slider ? this.slider.to(value ?? 1) : (value ?? "");
-    if (this.output) this.output.textContent = value ?? 1;
+    else this.input.value = this.slider ? this.slider.to(value ?? this.slider.unset ?? 1) : (value ?? "");
+    if (this.output) this.output.textContent = value ?? this.slider.unset ?? 1;
   }
 
   #read() {
