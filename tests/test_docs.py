@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cameras import simulate
+from cameras import depth_psfs, simulate
 from filming import small_psf
 
 import lensnet
@@ -52,6 +52,13 @@ def follow(run, tmp_path, monkeypatch):
 def test_from_a_psf(follow):
     assert likeness(follow("psf.md")["picture"], read_image("test/lensed/im0.png")) > 0.5
     assert np.array_equal(read_image("pictures/im0.png"), read_image("smooth.png"))
+
+
+def test_depth(follow):
+    for number, psf in enumerate(depth_psfs((24, 32), 3)):
+        write_image(Path(f"psfs/{number}.png"), psf / psf.max(), deep=True)
+    assert likeness(follow("depth.md")["volume"], np.load("beads/volumes/0.npy")) > 0.9
+    assert likeness(read_image("sharp.png"), read_image("test/lensed/im0.png")) > 0.5
 
 
 def test_from_pairs(follow):
