@@ -147,6 +147,11 @@ def test_colour_is_never_taken_for_depth(psfs, points, tmp_path):
     for psf in (psfs[:3, ..., 0], psfs[:3, ..., 0].transpose(1, 2, 0)):
         with pytest.raises(LensnetError, match="--axes ZYX"):
             lensnet.reconstruct(points, psf=psf, volume=True)
+    assert read_stack(psf.tolist(), Reader(), "").shape == (1, *SIZE, 3)
+    tifffile.imwrite(pages := tmp_path / "pages.tif", psfs[:3, ..., 0], photometric="minisblack")
+    with pytest.raises(ImageError, match="depths or colours"):
+        read_stack(pages, Reader(), "")
+    assert [len(read_stack(pages, Reader(axes=axes), "")) for axes in ("ZYX", "CYX")] == [3, 1]
     colour = np.dstack([points] * 3)  # the axes are the PSF's, and not this capture's
     assert lensnet.reconstruct(colour, psf=psf, axes="YXZ", volume=True, iterations=1).shape == (3, *SIZE, 3)
     np.save(tmp_path / "stack.npy", psfs)

@@ -28,7 +28,7 @@ def read_stack(source: Stack, reader: Reader, role: str) -> Image:
         with open_whole(source, reader.key, reader.axes.upper()) as (entry, axes):
             stack = _from_array(entry, axes, reader, name) if entry else None
     elif isinstance(source, list | tuple) and all(
-        isinstance(one, str | os.PathLike) or np.ndim(one) > 1 for one in source
+        isinstance(one, str | os.PathLike) or getattr(one, "ndim", 0) > 1 for one in source
     ):
         return _gather((reader(one, role) for one in source), len(source), name)
     else:
@@ -74,6 +74,8 @@ def _from_array(entry: Entry, axes: str, reader: Reader, name: str) -> Image | N
             f"{name} holds {count} frames in time. Choose one, as in --key 0; or if they are depths, give "
             f"--axes {axes.replace('Z', 'Q').replace('T', 'Z')}."
         )
+    if count == 3 and set(axes) <= set("QIYX") and "Z" not in given:
+        raise ImageError(f"{name} has three pages, which may be depths or colours. Give --axes ZYX for depths.")
     others = [place for place, letter in enumerate(axes) if letter not in IMAGE_AXES]
     if max(shape[place] for place in others) < count:
         raise ImageError(f"{name} has the axes {axes}, so its depth could be either of two. Save one stack alone.")
