@@ -131,6 +131,17 @@ class SimulateOptions(WithCamera, Seeded, total=False):
     grey: Annotated[bool, "", "A camera with no colour."]
 
 
+class PsfOptions(Reading, Replacing, total=False):
+    wavelengths: Annotated[str | Sequence[float], "M,M", "One for each channel; 610e-9,540e-9,460e-9 by default."]
+    scene_distance: Annotated[float, "M", "From the subject to the mask; far away by default."]
+    relief: Annotated[float, "M", "The mask is a height map, in which a value of 1 is this high."]
+    index: Annotated[float, "N", "With --relief: the refractive index; 1.5 by default."]
+    lcd: Annotated[str, "rgb-rows|bgr-rows|rgb-columns|bgr-columns", "The mask is an LCD with these stripes."]
+    fill: Annotated[float, "X", "The open share of a cell's side; 1 by default."]
+    capture: Annotated["Source", "FILE", "Find the pattern's flips, scale, turn and offset on this capture."]
+    centre: Annotated[bool, "no-", "With --capture: take its subject to lie on the axis, as by default."]
+
+
 class BenchmarkOptions(Budgeted, total=False):
     test: Annotated["PairsSource", "PAIRS", "The data set's test split by default."]
     methods: Annotated[
