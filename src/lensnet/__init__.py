@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from lensnet.api.import_checkpoint import import_checkpoint
     from lensnet.api.info import info
     from lensnet.api.open_model import open_model
+    from lensnet.api.psf import psf
     from lensnet.api.reconstruct import reconstruct
     from lensnet.api.simulate import simulate
     from lensnet.api.train import train
@@ -38,6 +39,7 @@ __all__ = [
     "info",
     "load",
     "open_model",
+    "psf",
     "reconstruct",
     "simulate",
     "train",

@@ -130,6 +130,21 @@ def simulate(
 
 
 @command
+def psf(
+    mask: Annotated[Path, Argument(metavar="MASK", help="A map of the amplitude that it passes, or of its heights.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The PSF to write (.tiff, .png or .npy).")],
+    pitch: Annotated[float, Option("--pitch", metavar="M", help="Of the map's cells, or of an LCD's whole pixels.")],
+    distance: Annotated[float, Option("--distance", metavar="M", help="From the mask to the sensor.")],
+    pixel: Annotated[float, Option("--pixel", metavar="M", help="The pitch of the captures' pixels, after binning.")],
+    size: Annotated[tuple[int, int], Option("--size", metavar="HEIGHT WIDTH", help="Of the captures.")],
+    **options: Unpack[declared.PsfOptions],
+) -> None:
+    """Compute a PSF from the drawing of a mask. All lengths are in metres."""
+    _call("psf", mask, output, pitch=pitch, distance=distance, pixel=pixel, size=size, **options)
+    display.say(f"Wrote {output}")
+
+
+@command
 def benchmark(pairs: Pairs, output: FolderOutput, **options: Unpack[declared.BenchmarkOptions]) -> None:
     """Train and score methods under one protocol and one budget."""
     rows = _call("benchmark", pairs, output, **options)
