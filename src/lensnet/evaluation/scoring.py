@@ -1,5 +1,6 @@
 """Compares pictures with their scenes."""
 
+import itertools
 import time
 import warnings
 from collections import Counter
@@ -17,6 +18,7 @@ from lensnet.calibration.field_of_view import picture_region
 from lensnet.data.folders import by_stem, read_picture, stored_file
 from lensnet.data.pairs import Pair, Pairs, digest, readable, scene_reader
 from lensnet.errors import ImageError, LensnetWarning, PairsError, SettingsError, attempt, list_some, note
+from lensnet.evaluation.placing import MOST_VIEWS, find_box, placed
 from lensnet.evaluation.scores import ImageScores, Protocol, Score, Scores
 from lensnet.io.pixels import Image
 from lensnet.io.prefetch import prefetch
@@ -126,24 +128,31 @@ def score(
 
     source = "given" if region else "published" if pairs.region else "found from the scenes"
     images, left_out, remarks = [], {}, Counter[str]()
-    for done, (pair, made) in enumerate(comparisons, 1):
+    comparisons = iter(comparisons)
+    first = list(itertools.islice(comparisons, MOST_VIEWS))
+    if screen := _screen(first, region):
+        region, source = screen, "given" if region else "found from the pictures"
+    for done, (pair, made) in enumerate(itertools.chain(first, comparisons), 1):
         report(Progress("Scoring", done / len(pairs)))
         if isinstance(made, ImageError):
             left_out[pair.name] = str(made)
             note(f"{pair.name} was not scored. {made}")
             continue
-        picture, truth, size = made.picture, made.truth, size_of(made.truth)
-        if size_of(picture) != size:
+        picture, truth, size = made.picture, made.truth, size_of(made.picture)
+        if size_of(truth) != size and not screen:
             raise PairsError(
-                "{} is {}x{}, but its reconstruction is {}x{}. ".format(pair.scene, *size, *size_of(picture))
-                + "Score against scenes like those that the model was made from."
+                "{} is {}x{}, but its reconstruction is {}x{}. ".format(pair.scene, *size_of(truth), *size)
+                + "Give scenes that all have their pictures' size, or that are all photographs of other sizes."
             )
         region = region or _own_region(pairs, size)
         if not lies_within(region, size) or min(region[2:]) < SMALLEST_SSIM_SIDE:
             raise SettingsError(
-                f"The region {region} does not fit {pair.scene}, which is {size[0]}x{size[1]}. "
+                f"The region {region} does not fit the picture of {pair.name}, which is {size[0]}x{size[1]}. "
                 f"Give top, left, height and width inside it, at least {SMALLEST_SSIM_SIDE} pixels a side."
             )
+        if screen:
+            truth = placed(truth, screen, size)
+            remarks["compared with a photograph stretched over the region, on black"] += 1
         if fit_gain:
             picture = with_fitted_gain(picture, truth, region)
         picture, truth = picture.clamp(0, 1), truth.clamp(0, 1)
@@ -159,6 +168,14 @@ def score(
     scaling = "times one gain fitted on the region, clamped to [0, 1], range 1" if fit_gain else Protocol.scaling
     protocol = Protocol(region or (0, 0, 0, 0), source, lpips.backbone if lpips else None, scaling, remarks=tuple(told))
     return Scores(method, protocol, images, left_out)
+
+
+def _screen(comparisons: Comparisons, region: Box | None) -> Box | None:
+    """Where scenes that have another size than their pictures lie in them."""
+    views = [(one.picture, one.truth) for _, one in comparisons if isinstance(one, Comparison)]
+    if all(size_of(picture) == size_of(truth) for picture, truth in views):
+        return None
+    return find_box(views, region) if not region or lies_within(region, size_of(views[0][0])) else region
 
 
 def _own_region(pairs: Pairs, size: Size) -> Box:
