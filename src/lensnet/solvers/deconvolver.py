@@ -143,7 +143,8 @@ def _auto(parts: Deconvolver) -> Run:
 
     def run(measurements: Tensor, start: Tensor | None) -> Iterator[tuple[float, Tensor]]:
         solver = model.solver(operator, prior, weights, strength, measurements, start)
-        usual = 15 if solver.weights == weights else 40  # points take longer
+        # Points take longer, and so does a camera that is trusted far more than one PSF.
+        usual = 15 if solver.weights == weights and camera.layout.psf_error > 0.25 else 40
         return _stepping(lambda *_: solver, settings.iterations or usual, 1e-3)(measurements, start)
 
     return run
