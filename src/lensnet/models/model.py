@@ -23,7 +23,6 @@ from lensnet.models.methods import describe_structure
 from lensnet.models.statistics import CaptureStatistics
 from lensnet.optics.display import Display, find_exposure
 from lensnet.optics.framing import Framing
-from lensnet.optics.point_source import is_dark
 from lensnet.optics.resampling import match_channels, to_array, to_tensor
 from lensnet.solvers.reconstructor import Reconstructor
 
@@ -107,7 +106,7 @@ class Model:
             past.shape, past.solver, past.light, past.exposure = capture.shape, None, None, None
         solver, last_exposure = past.solver or self.module.suited_to(tensor), past.exposure
         measurement, scale = solver.camera.preprocess(tensor)
-        if solver.exposes and not (self.display.linear or self.exposure) and is_dark(measurement[0], solver.psf):
+        if solver.exposes and not (self.display.linear or self.exposure) and solver.is_dark(measurement):
             note(f"{name} holds no light above its noise, so its picture is black. To solve it anyway, pass --linear.")
             yield 1.0, partial(self._shown, torch.zeros(*tensor.shape[:2], 1, 1), tensor)
             return

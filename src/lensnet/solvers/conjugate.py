@@ -32,7 +32,7 @@ class ConjugateGradients:
     ) -> None:
         self.operator, self.noise, self.weights, self.precondition = operator, noise, weights, precondition
         self.precision = weights.spectrum / prior.power
-        zero = measurements.new_zeros(*measurements.shape[:2], *operator.sizes[0])
+        zero = measurements.new_zeros(measurements.shape[0], *prior.power.shape)
         self.estimate = zero if start is None else start
         # Residuals, gradients and directions are kept as cosine coefficients.
         self.residual = to_cosine(measurements if start is None else measurements - operator(start))

@@ -176,7 +176,7 @@ def _penalties(parts: Deconvolver) -> tuple[float, float]:
 
 def _first_order(kind: type[gradient.GradientDescent], usual: int, parts: Deconvolver) -> Run:
     operator, settings, (tv, sparsity) = parts.operator(), parts.settings, _penalties(parts)
-    step = gradient.safe_step(operator, parts.camera.psfs.new_empty(1, parts.framing.channels, *operator.sizes[1]))
+    step = gradient.safe_step(operator, operator(parts.prior.power[None]))  # only that measurement's shape counts
     begin, most = partial(kind, operator, step=step), settings.iterations or usual
     if not (tv or sparsity):
         return _stepping(begin, math.ceil(most / max(settings.strength, 0.03)), 2e-5)

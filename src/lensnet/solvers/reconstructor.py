@@ -11,6 +11,7 @@ from lensnet.optics.camera import Camera
 from lensnet.optics.display import develop, find_exposure
 from lensnet.optics.fourier import Size, size_of
 from lensnet.optics.framing import Box, Framing, scale_box
+from lensnet.optics.point_source import is_dark
 from lensnet.optics.resampling import is_same_frame
 from lensnet.precomputed import Precomputed
 
@@ -74,6 +75,10 @@ class Reconstructor(nn.Module):
             raise ImageError(f"{name} {kind}, but this camera's captures have {framing.channels}. Give one like those.")
         if size < own and not framing.stretches:
             note(f"Captures of {size[0]}x{size[1]} are enlarged to this camera's {own[0]}x{own[1]}: detail is lost.")
+
+    def is_dark(self, measurement: Tensor) -> bool:
+        """Whether a 1 x C x H x W measurement holds only noise."""
+        return is_dark(measurement[0], self.psf)
 
     def steps(self, measurements: Tensor, scale: Tensor, start: Tensor | None = None) -> Iterator[tuple[float, Tensor]]:
         """As `solve`, from what `Camera.preprocess` gives, with the light in proportion to the captures."""
