@@ -1,7 +1,8 @@
-"""The figures for PSFs across the field, drawn masks, bands and FlatCam.
+"""The figures for PSFs across the field, drawn masks and FlatCam.
 
 python scripts/masks.py field DATA CAMERA   # CAMERA is from `lensnet calibrate DATA/diffusercam/train`
 python scripts/masks.py digicam DATA FOLDER
+python scripts/masks.py flatcam DATA FOLDER
 """
 
 import sys
@@ -17,7 +18,8 @@ from lensnet.data.layouts import open_data_set
 from lensnet.evaluation.scoring import with_fitted_gain
 from lensnet.metrics.fidelity import psnr
 from lensnet.optics.framing import crop, scale_box
-from lensnet.optics.resampling import to_array, to_tensor
+from lensnet.optics.resampling import match_channels, resize, to_array, to_tensor
+from lensnet.simulation.photos import list_photos, read_photo
 
 
 def field(data: Path, path: Path, count: int = 20) -> None:
@@ -70,7 +72,39 @@ def digicam(data: Path, folder: Path) -> None:
         print(scores.protocol.region, *(f"{one.region.psnr:.2f} dB / {one.region.ssim:.3f}" for one in scores.images))
 
 
+def flatcam(data: Path, folder: Path) -> None:
+    """A simulated calibration of the published size; and for the networks, one of a quarter of that."""
+    sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+    import flatcam as simulated
+
+    folder.mkdir(exist_ok=True)
+    photos, path = list_photos(data / "flickr"), folder / "calibration.mat"
+
+    def pairs(side: int, sensor: tuple[int, int], chosen: list[Path]) -> list[tuple[np.ndarray, np.ndarray]]:
+        arrays = simulated.calibration(path, (side, side), sensor)
+        scenes = [
+            to_array(resize(match_channels(read_photo(one), 3)[None], (side, side))[0].clamp(0, 1)) for one in chosen
+        ]
+        return [(simulated.capture(arrays, scene, noise=0.02, seed=n), scene) for n, scene in enumerate(scenes)]
+
+    def report(name: str, model: lensnet.Model, unseen: list[tuple[np.ndarray, np.ndarray]]) -> None:
+        start, model = time.process_time(), lensnet.open_model(model=model, linear=True)
+        score = np.mean([psnr(*(to_tensor(one)[None].clamp(0, 1) for one in (model(y), x))) for y, x in unseen])
+        print(f"{name}: {score:.2f} dB, {(time.process_time() - start) / len(unseen):.2f} s", flush=True)
+
+    for side, sensor in ((256, (500, 620)), (64, (125, 155))):
+        unseen = pairs(side, sensor, photos[:8])
+        for method in ("wiener", "auto"):
+            report(f"{side}, {method}", lensnet.open_model(psf=path, method=method), unseen)
+    training = pairs(64, (125, 155), photos[8:308])
+    config = {"width": 16, "batch_size": 4, "learning_rate": 2e-3, "adversarial_weight": 0, "feature_weight": 0}
+    for method in ("tiknet", "flatnet"):
+        with torch.enable_grad():
+            model = lensnet.train(training, psf=path, method=method, steps=600, config=config, precision="float32")
+        report(f"64, {method}", model, unseen)
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", lensnet.LensnetWarning)
     with torch.no_grad():
-        {"field": field, "digicam": digicam}[sys.argv[1]](*map(Path, sys.argv[2:]))
+        {"field": field, "digicam": digicam, "flatcam": flatcam}[sys.argv[1]](*map(Path, sys.argv[2:]))

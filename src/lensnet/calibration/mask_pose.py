@@ -16,7 +16,7 @@ from lensnet.budget import Progress, Reporter
 from lensnet.optics.camera import Camera
 from lensnet.optics.fourier import Size, size_of
 from lensnet.optics.point_source import imprint
-from lensnet.optics.resampling import MOST_PIXELS, binned_size, binning_for, pixel_centres, sample, shrink, turned
+from lensnet.optics.resampling import MOST_PIXELS, binned_size, binning_for, pixel_centres, sample, shrink
 from lensnet.solvers.deconvolver import Deconvolver, SolverSettings
 from lensnet.solvers.prior import LEVEL, Prior
 from lensnet.solvers.total_variation import differences
@@ -38,8 +38,10 @@ class Pose:
 
     def __call__(self, pattern: Tensor, size: Size) -> Tensor:
         """A C x H x W pattern, posed about its middle, on a sensor of `size`."""
-        offsets = pixel_centres(size) - (torch.tensor(size) / 2 + torch.tensor(self.offset))[:, None, None]
-        positions = turned(offsets / self.scale, self.turn, size_of(pattern))
+        cos, sin = (f(math.radians(self.turn)) / self.scale for f in (math.cos, math.sin))
+        down, across = pixel_centres(size) - (torch.tensor(size) / 2 + torch.tensor(self.offset))[:, None, None]
+        rows, columns = cos * down + sin * across, cos * across - sin * down
+        positions = torch.stack([rows + pattern.shape[1] / 2, columns + pattern.shape[2] / 2])
         return sample(pattern.flip(self.flips)[None], positions)[0].relu()
 
 

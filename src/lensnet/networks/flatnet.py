@@ -1,17 +1,21 @@
 """TikNet and FlatNet (Khan et al. 2020): a linear inverse, then a U-Net."""
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lensnet.networks.blocks import require_halvings, use_channels_last
+from lensnet.networks.framed import Framed
 from lensnet.networks.unet import BatchNorm, Norm, UNet, pad_to_even
 from lensnet.optics.fourier import Size
+from lensnet.optics.separable import PLANES, Separable, SeparableCamera
 from lensnet.settings import require_range
+from lensnet.solvers.tikhonov import Tikhonov, to_colours
 from lensnet.solvers.wiener import Wiener
 
 
@@ -25,7 +29,7 @@ class TikNetSettings:
 
 @dataclass(frozen=True)
 class FlatNetSettings(TikNetSettings):
-    separable: bool = False  # for FlatCam masks
+    separable: bool = False  # for FlatCam masks with no calibration file
 
 
 def _enhancer(channels: int, width: int, norm: Norm) -> nn.Module:
@@ -71,8 +75,40 @@ class _Separable(nn.Module):
             weights.copy_(torch.linalg.solve(blur.T @ blur + ridge, blur.T).T)
 
 
+class _MaskTikhonov(Tikhonov):
+    def start_from_mask(self, mask: Separable, ridge: float) -> None:
+        self.fit(mask)
+
+
+class _MaskMatrices(nn.Module):
+    """`LeakyReLU(L' Y R)` in each plane of a mosaic. L and R start as the Tikhonov inverses of the mask's matrices."""
+
+    unit: Tensor  # L and R are kept near 1, which suits Adam's steps
+
+    def __init__(self, field: Size, sensor: Size) -> None:
+        super().__init__()
+        self.left, self.right = (
+            nn.Parameter(torch.zeros(len(PLANES), *side)) for side in zip(sensor, field, strict=True)
+        )
+        self.register_buffer("unit", torch.ones(()))
+
+    def forward(self, measurements: Tensor) -> Tensor:
+        with torch.autocast(measurements.device.type, enabled=False):
+            return F.leaky_relu(self.unit * to_colours(Separable(self.left, self.right).adjoint(measurements)))
+
+    def start_from_mask(self, mask: Separable, ridge: float) -> None:
+        """Each side takes the `ridge` of the whole, against the other side's mean power."""
+        for weights, own, other in ((self.left, mask.left, mask.right), (self.right, mask.right, mask.left)):
+            gram, power = own.double().mT @ own.double(), float(other.square().sum(1).mean())
+            inverse = torch.linalg.solve(gram + ridge / power * torch.eye(gram.shape[1]), own.double().mT).mT
+            weights.copy_(inverse / inverse.std())
+            self.unit *= float(inverse.std())
+
+
 class _InverseThenUNet(nn.Module):
     kernel: Tensor
+    inverse: Any
+    mask_inverse: Callable[[Size, Size], nn.Module]  # its inverse on a `SeparableCamera`
 
     def __init__(self, size: Size, channels: int, inverse: _Filter | _Separable) -> None:
         super().__init__()
@@ -91,6 +127,8 @@ class _InverseThenUNet(nn.Module):
 class TikNet(_InverseThenUNet):
     """A fixed Tikhonov inverse, then a U-Net."""
 
+    mask_inverse = _MaskTikhonov
+
     def __init__(self, size: Size, channels: int = 3, settings: TikNetSettings | None = None) -> None:
         super().__init__(size, channels, _Filter(size, channels))
         self.settings = settings = settings or TikNetSettings()
@@ -103,6 +141,8 @@ class TikNet(_InverseThenUNet):
 
 class FlatNet(_InverseThenUNet):
     """A trainable inverse with a trainable gain, then a U-Net on 2x2 blocks of its result."""
+
+    mask_inverse = _MaskMatrices
 
     def __init__(self, size: Size, channels: int = 3, settings: FlatNetSettings | None = None) -> None:
         settings = settings or FlatNetSettings()
@@ -133,6 +173,34 @@ class FlatNet(_InverseThenUNet):
             inverse.right.copy_(regress(inverse.left.T @ captures, scenes))
 
     def forward(self, captures: Tensor) -> Tensor:
-        blocks = F.pixel_unshuffle(pad_to_even(self.gain * self.inverse(captures)), 2)
-        pictures = F.pixel_shuffle(self.enhancer(blocks).float(), 2).sigmoid()
-        return pictures[..., : captures.shape[2], : captures.shape[3]]
+        light = self.gain * self.inverse(captures)
+        pictures = F.pixel_shuffle(self.enhancer(F.pixel_unshuffle(pad_to_even(light), 2)).float(), 2).sigmoid()
+        return pictures[..., : light.shape[2], : light.shape[3]]
+
+
+class SeparableFramed(Framed):
+    """TikNet or FlatNet on the camera of their paper, whose measurements are larger than its pictures."""
+
+    camera: SeparableCamera
+
+    def __init__(self, method: Any, camera: SeparableCamera, **settings: Any) -> None:
+        super().__init__(method, camera, **settings)
+        method.inverse = method.mask_inverse(camera.field, camera.sensor)
+
+    def check(self, capture: Tensor, name: str) -> None:
+        self.camera.check(capture, name)
+
+    def is_dark(self, measurement: Tensor) -> bool:
+        return not measurement.any()
+
+    def solve(self, measurements: Tensor, start: Tensor | None = None) -> Iterator[tuple[float, Tensor]]:
+        yield 1.0, self.restore(measurements)
+
+    def prepare(self, captures: Tensor) -> Tensor:
+        return self.camera.preprocess(captures)[0]
+
+    def target(self, scenes: Tensor) -> Tensor:
+        return self.framing.to_grid(scenes)
+
+    def psf(self) -> Tensor:
+        return self.camera.point_image()

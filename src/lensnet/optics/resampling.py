@@ -101,15 +101,6 @@ def radial_offsets(size: Size, device: torch.device | None = None) -> Tensor:
     return (pixel_centres(size, device) - half) / half.norm()
 
 
-def turned(offsets: Tensor, degrees: float, size: Size) -> Tensor:
-    """Positions at which to `sample` an image of `size`, to turn it anticlockwise about its middle.
-
-    `offsets` are 2 x H x W, of the result's pixels from that middle.
-    """
-    cos, sin, (down, across) = math.cos(math.radians(degrees)), math.sin(math.radians(degrees)), offsets.unbind()
-    return torch.stack([cos * down + sin * across + size[0] / 2, cos * across - sin * down + size[1] / 2])
-
-
 def sample(images: Tensor, positions: Tensor) -> Tensor:
     """Bicubic values at 2 x H x W `positions` in the coordinates of `pixel_centres`. Edges extend outwards."""
     if images.is_mps:  # which has no bicubic sampling in some of the supported versions
