@@ -7,6 +7,7 @@ import torch
 from lensnet.optics.fourier import fast_length, from_cosine, power_spectrum, to_cosine
 from lensnet.optics.framing import Framing
 from lensnet.optics.operators import ChannelMix, Convolution, Gain, Operator, polynomial_windows
+from lensnet.optics.separable import Separable
 from lensnet.optics.tone import KNOTS, apply_curve, inverse_sensor_curve, sensor_curve
 from lensnet.precomputed import Precomputed
 
@@ -25,6 +26,7 @@ def operators(channels, field, sensor, fft_size):
     kinds = {
         "mix": ChannelMix(randn(channels, channels), field),
         "gain": Gain(randn(channels, *field)),
+        "separable": Separable(*(randn(channels, *side) for side in zip(sensor, field, strict=True))),
         "one PSF": Convolution.of(randn(1, 1, *fft_size), field, sensor),
         "windows": Convolution.of(randn(4, channels, *fft_size), field, sensor, randn(4, *field)),
     }

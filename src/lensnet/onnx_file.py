@@ -16,6 +16,7 @@ from lensnet.models.model import Model
 from lensnet.optics.display import find_exposure
 from lensnet.optics.point_source import psf_convolution
 from lensnet.optics.resampling import match_channels, to_tensor
+from lensnet.optics.separable import SeparableCamera
 from lensnet.simulation.captures import Simulator
 from lensnet.simulation.scenes import procedural_scene
 from lensnet.solvers.deconvolver import SOLVERS
@@ -46,6 +47,8 @@ def write_onnx(model: Model, path: Path, channels: int) -> float:
             f"{model.method} decides from each capture when to stop, so it cannot be exported. "
             "Export the PSF for its Wiener filter, or a model from calibrate or train."
         )
+    if isinstance(getattr(model.module, "camera", None), SeparableCamera):
+        raise SettingsError("A FlatCam's captures are turned by splines, which ONNX lacks. Run it with lensnet.")
     runtime = import_extra("onnxruntime", "export", "Exporting")
     import_extra("onnxscript", "export", "Exporting")
     captures = _sample_captures(model, channels)

@@ -26,6 +26,7 @@ from lensnet.training.job import Job
 from lensnet.training.loss import Loss
 from lensnet.training.process_group import ProcessGroup
 from lensnet.training.recipes import DEFAULT_METHOD, find_recipe
+from lensnet.training.separable import separable_start, survey_separable
 from lensnet.training.settings import read_config
 
 DEFAULT_MINUTES = 10.0
@@ -75,6 +76,7 @@ def train(
                 f"{checkpoint} holds an unfinished run. Pass --resume to go on, or --overwrite to start anew."
             )
         given = open_psf(options["psf"], choose_reader(options)) if "psf" in options else None
+        separable = separable_start(given, method)
         resumed = Checkpoint(checkpoint) if checkpoint and resume and unfinished else None
         job = Job(
             method,
@@ -106,6 +108,8 @@ def train(
         job.report(Progress("Checking the pairs", 0))
         if opened is None:
             survey = job.simulate(options.get("limit"))
+        elif separable:
+            survey = survey_separable(opened, separable)
         else:
             survey = survey_pairs(opened, settings.most_pixels, recipe.needs_convolution(settings, network_settings))
         model = job.run(survey, plan, resumed)

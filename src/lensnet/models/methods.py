@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from lensnet.errors import SettingsError
-from lensnet.networks.flatnet import FlatNet, FlatNetSettings, TikNet, TikNetSettings
+from lensnet.networks.flatnet import FlatNet, FlatNetSettings, SeparableFramed, TikNet, TikNetSettings
 from lensnet.networks.framed import Framed, common_frame
 from lensnet.networks.gan import GanSettings, LenslessGan
 from lensnet.networks.lensnet import LensNet, LensNetSettings, Mwdn
@@ -17,12 +17,14 @@ from lensnet.networks.udn import Udn, UdnSettings
 from lensnet.optics.camera import Camera, CameraLayout
 from lensnet.optics.fourier import Size
 from lensnet.optics.framing import Framing
+from lensnet.optics.separable import SeparableCamera
 from lensnet.settings import build_settings
 from lensnet.solvers.deconvolver import SOLVERS, Deconvolver, SolverSettings
 from lensnet.solvers.preconditioner import Preconditioner
 from lensnet.solvers.prior import Prior, PriorWeights
 from lensnet.solvers.psf_deconvolver import PsfDeconvolver
 from lensnet.solvers.reconstructor import Reconstructor
+from lensnet.solvers.separable import SeparableDeconvolver
 
 Structure = dict[str, Any]
 
@@ -76,17 +78,25 @@ def build_module(method: str, framing: Framing, structure: Structure, tensors: d
     if "camera" not in structure:
         frames = (tensors.get(name, torch.empty(0)).float() for name in ("point_source", "dark", "background"))
         return PsfDeconvolver(settings(SolverSettings, "solver"), *frames)
-    camera = Camera(framing, settings(CameraLayout, "camera"), **part("camera"))
+    separable = "left" in part("camera")
+    camera: Any = (SeparableCamera if separable else Camera)(
+        framing, settings(CameraLayout, "camera"), **part("camera")
+    )
     module: Reconstructor
     with torch.device("meta"):
         if method in NETWORKS:
             own = settings(type(NETWORKS[method].defaults), "network")
-            network = NETWORKS[method].build(common_frame(framing), framing.channels, own)
-            module = Framed(network, camera, upside_down=bool(structure["upside_down"]))
+            network = NETWORKS[method].build(
+                camera.field if separable else common_frame(framing), framing.channels, own
+            )
+            module = (SeparableFramed if separable else Framed)(
+                network, camera, upside_down=bool(structure["upside_down"])
+            )
         else:
             prior = Prior(settings(PriorWeights, "prior"), **part("prior"))
             preconditioner = Preconditioner(framing.channels, camera.field) if part("preconditioner") else None
-            module = Deconvolver(camera, prior, settings(SolverSettings, "solver"), preconditioner)
+            kind = SeparableDeconvolver if separable else Deconvolver
+            module = kind(camera, prior, settings(SolverSettings, "solver"), preconditioner)
             module = LensNetLite(module, settings(LiteSettings, "network")) if method == "lensnet-lite" else module
     laid_out = module.state_dict()
     if any(tensor.shape != laid_out[name].shape for name, tensor in tensors.items()):

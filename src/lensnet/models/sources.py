@@ -10,6 +10,7 @@ from lensnet.data.pairs import Pairs
 from lensnet.errors import ImageError, note
 from lensnet.io.reading import Reader, Source, is_image
 from lensnet.models.fields import open_field
+from lensnet.models.flatcam import open_flatcam
 from lensnet.models.loading import load
 from lensnet.models.model import Model
 from lensnet.optics.display import Display
@@ -26,7 +27,7 @@ def open_psf(psf: Psf, reader: Reader) -> Model:
     """The model that is given or named, or `auto` on a photograph of a point source."""
     if isinstance(psf, Model):
         return psf
-    if model := open_field(psf, reader):
+    if model := open_field(psf, reader) or open_flatcam(psf, reader):
         return model
     if isinstance(psf, str | os.PathLike) and not is_image(psf):
         return load(psf, device="cpu")

@@ -10,6 +10,7 @@ from lensnet.optics.fourier import Size, circular_blur, fourier_frequencies, siz
 from lensnet.optics.operators import polynomial_windows
 from lensnet.optics.point_source import psf_kernel
 from lensnet.optics.resampling import match_channels, radial_offsets
+from lensnet.optics.separable import SeparableCamera
 from lensnet.optics.tone import KNOTS
 from lensnet.simulation.captures import Sensor, Simulator
 from lensnet.simulation.photos import Photos
@@ -21,6 +22,8 @@ def perturbed(camera: Camera) -> Simulator:
 
     Its PSF drifts across the field, its screen has a tone curve, and its sensor has shading, dust and a black level.
     """
+    if isinstance(camera, SeparableCamera):  # it was calibrated, so only its noise is unknown
+        return Simulator(camera, Sensor(noise := log_uniform(0.002, 0.012), 0.1 * noise))
     channels, fft_size, side = camera.framing.channels, size_of(camera.psfs), math.sqrt(math.prod(camera.sensor))
     # How the PSF changes as the mask's pattern stretches or shears, per pixel of movement at the frame's edge.
     blurred, offsets = circular_blur(camera.point_image(), 0.003 * side), radial_offsets(camera.sensor)

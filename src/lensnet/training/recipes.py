@@ -26,6 +26,8 @@ from lensnet.optics.resampling import centre, match_channels, to_tensor
 from lensnet.settings import build_settings, keys_of
 from lensnet.solvers.deconvolver import Deconvolver, SolverSettings
 from lensnet.solvers.reconstructor import Reconstructor
+from lensnet.solvers.separable import SeparableDeconvolver
+from lensnet.training.separable import behind_mask
 from lensnet.training.settings import TrainingSettings
 
 _LEVEL = 0.5  # the mean of the captures that a network is given
@@ -88,6 +90,8 @@ def _framed(make: Callable[..., nn.Module]) -> Callable[[Survey, Reconstructor |
     """`make` takes the frame's size, channels, the network's settings and a PSF."""
 
     def build(survey: Survey, start: Reconstructor | None, settings: Any) -> Reconstructor:
+        if isinstance(start, SeparableDeconvolver):
+            return behind_mask(make(start.camera.field, 3, settings, None), survey, start)
         sample, framing = survey.sample, survey.sample.framing
         size, means = common_frame(framing), sample.captures.mean((1, 2, 3))
         psf = None if start is None else centre(_oriented_psf(start, survey), size)
