@@ -11,17 +11,32 @@ from lensnet.io.files import PathLike
 from lensnet.io.pixels import Image
 from lensnet.io.reading import Reader, is_image
 from lensnet.io.video import VIDEOS, Video
+from lensnet.models.fields import open_field
 from lensnet.models.file import FORMAT_VERSION
+from lensnet.models.flatcam import open_flatcam
 from lensnet.models.loading import load
 from lensnet.options import Reading, takes_options
 
 
 @takes_options
 def info(path: PathLike, **options: Unpack[Reading]) -> dict[str, Any]:
-    """Plain values that JSON can hold. `kind` is model, image, video or pairs."""
+    """Plain values that JSON can hold. `kind` is model, image, video, pairs, field or flatcam."""
     reader = choose_reader(options, Reader("none"))
     if names_data_set(path):
-        return _describe_pairs(path, reader)
+        try:
+            return _describe_pairs(path, reader)
+        except PairsError:
+            if field := open_field(path, reader):
+                return {"kind": "field", "size": field.framing.capture_size} | field.provenance
+            raise
+    if flatcam := open_flatcam(path, reader):
+        camera = flatcam.module.camera
+        return {
+            "kind": "flatcam",
+            "picture": camera.field,
+            "planes": camera.sensor,
+            "angle": float(camera.get_buffer("angle")),
+        }
     if is_image(path):
         try:
             return {"kind": "image"} | _describe(reader(path))

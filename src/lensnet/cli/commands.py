@@ -126,7 +126,7 @@ def simulate(
     **options: Unpack[declared.SimulateOptions],
 ) -> None:
     """Make pairs through a PSF, a calibrated camera or a generated mask."""
-    display.say(f"Wrote pairs and psf.png to {_call('simulate', photos, output, **options)}")
+    display.say(f"Wrote pairs and their PSF to {_call('simulate', photos, output, **options)}")
 
 
 @command

@@ -17,7 +17,7 @@ Read = Callable[[Path], Any]  # pixels, or the path again for a `Reader`
 
 
 def stored_file(path: Path, read: Read = read_pixels) -> Stored:
-    return Stored(str(path), partial(read, path))
+    return Stored(str(path), partial(read, path), "YXC")
 
 
 def read_picture(path: Path, key: str = "", axes: str = "") -> np.ndarray:

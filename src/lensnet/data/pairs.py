@@ -32,6 +32,7 @@ class Stored:
 
     label: str  # where they are
     read: Callable[[], np.ndarray] = field(compare=False)
+    axes: str = ""  # where they are known
 
     def __str__(self) -> str:
         return self.label
@@ -124,7 +125,7 @@ def readable(images: Iterable[Stored], axes: str = "") -> Iterator[np.ndarray]:
     """For probing a set: a damaged image is reported only to whoever asks for that one."""
     for stored in images:
         with suppress(Exception):  # each format's library has its own
-            _as_picture(pixels := stored.read(), stored.label, axes)
+            _as_picture(pixels := stored.read(), stored.label, stored.axes or axes)
             yield pixels
 
 
@@ -150,18 +151,18 @@ def decoded(pairs: Sequence[Pair], reader: Reader) -> tuple[Pair, ...]:
 def scene_reader(scenes: Sequence[Stored], axes: str = "") -> Callable[[Stored], Image]:
     """Reads any of these as an image with white at 1. What white is, the set decides: one scene may well be dark."""
 
-    def decode(pixels: np.ndarray, label: str = "") -> tuple[Image, bool]:
-        image = _as_picture(pixels, label, axes)
+    def decode(pixels: np.ndarray, stored: Stored) -> tuple[Image, bool]:
+        image = _as_picture(pixels, stored.label, stored.axes or axes)
         return image, (pixels.dtype.kind, pixels.itemsize) == ("u", 2) or image.max() > 2
 
     @cache
     def usual_peak() -> float:
-        sample = map(decode, readable(scenes[:: len(scenes) // _WHITE_SAMPLES + 1], axes))
+        sample = (decode(pixels, scenes[0]) for pixels in readable(scenes[:: len(scenes) // _WHITE_SAMPLES + 1], axes))
         return max((float(image.max()) for image, has_counts in sample if has_counts), default=0.0)
 
     def scaled(stored: Stored) -> Image:
         with naming_faults(stored):
-            image, has_counts = decode(stored.read(), stored.label)
+            image, has_counts = decode(stored.read(), stored)
         return image / np.float32(white_level(max(usual_peak(), float(image.max())))) if has_counts else image
 
     return scaled

@@ -73,8 +73,10 @@ def read_image(path: PathLike, key: str = "", axes: str = "") -> Image:
 
 
 def read_pixels(path: PathLike, key: str = "", axes: str = "") -> np.ndarray:
-    """One image in its own type, and with an array's axes in their stored order."""
-    return _read(path, key, axes.upper())[0]
+    """One image in its own type: H x W, or H x W x C."""
+    pixels, axes = _read(path, key, axes.upper())
+    pixels = np.moveaxis(pixels, (axes.index("Y"), axes.index("X")), (0, 1))
+    return pixels.reshape(*pixels.shape[:2], -1) if pixels.ndim > 3 else pixels
 
 
 def split_key(path: PathLike) -> tuple[Path, str]:

@@ -3,6 +3,7 @@
 import csv
 import os
 from collections.abc import Mapping
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,11 @@ from lensnet.optics.fourier import Size, size_of
 from lensnet.optics.framing import Framing
 from lensnet.optics.point_source import field_of_view, psf_faults
 from lensnet.optics.registration import LEAST_SPREAD, find_shifts, inspected, is_field
-from lensnet.optics.resampling import MOST_PIXELS, bin_pixels, binned_size, binning_for, to_tensor
+from lensnet.optics.resampling import MOST_PIXELS, bin_pixels, binned_size, binning_for, to_tensor, usual_channels
 from lensnet.solvers.deconvolver import Deconvolver, SolverSettings
 from lensnet.solvers.prior import LEVEL, Prior
 
-POSITIONS = "positions.csv"
+POSITIONS, _COLUMNS = "positions.csv", ("file", "row", "column")
 MOST_PICTURES = 256
 _ASTRAY = 0.05  # of the frame: distortion may put a pattern so far from its point's given place
 
@@ -56,18 +57,20 @@ def open_field(psf: Any, reader: Reader) -> Model | None:
     if places is not None:
         points = _refined((_as_points(places, size, name) + 0.5) / binning - 0.5, shifts, size_of(pictures[0]), name)
     else:
-        if strays := [label for label, is_found in zip(names, found, strict=True) if not is_found]:
+        if strays := list(compress(names, ~found)):
             note(f"{name}: left out {list_some(strays)}, without the others' pattern. To keep all, add {POSITIONS}.")
-        pictures, shifts = tuple(one for one, is_found in zip(pictures, found, strict=True) if is_found), shifts[found]
-        points = middle + shifts - _axis(shifts)
+        pictures, shifts = tuple(compress(pictures, found)), shifts[found]
+        points, names = middle + shifts - _axis(shifts), list(compress(names, found))
     central = pictures[int((points - middle).norm(dim=1).argmin())]
     for fault in psf_faults(central):
         note(fault)
-    channels, sensor = 3 if len(central) == 1 else len(central), binned_size(size, binning)
+    channels, sensor = usual_channels(len(central)), binned_size(size, binning)
     framing = Framing(size, size, channels, sensor, field_of_view(central, size), binning, follows_captures=True)
     camera = field_camera(pictures, points, framing, LEVEL)
     prior = Prior.natural(camera.field, sensor, channels)
-    return Model("auto", Deconvolver(camera, prior, SolverSettings()), reader=reader)
+    rows = zip(names, *((points + 0.5) * binning - 0.5).T.tolist(), strict=True)
+    provenance = {"positions": [dict(zip(_COLUMNS, row, strict=True)) for row in rows]}
+    return Model("auto", Deconvolver(camera, prior, SolverSettings()), provenance, reader=reader)
 
 
 def _read(source: Source, reader: Reader) -> tuple[Tensor, Size]:
@@ -81,7 +84,7 @@ def _read(source: Source, reader: Reader) -> tuple[Tensor, Size]:
 def _read_positions(table: Path) -> tuple[list[Any], list[Any]]:
     with naming_faults(table):
         rows = list(csv.DictReader(table.read_text(encoding="utf-8-sig").splitlines(), skipinitialspace=True))
-    if not rows or not {"file", "row", "column"} <= rows[0].keys():
+    if not rows or not set(_COLUMNS) <= rows[0].keys():
         raise ImageError(f"{table} must begin with the line file,row,column, and have a line for each picture.")
     return [table.parent / str(row["file"]) for row in rows], [(row["row"], row["column"]) for row in rows]
 

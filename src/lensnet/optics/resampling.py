@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from lensnet.optics.fourier import Size, size_of
+from lensnet.optics.fourier import Size, mix_channels, size_of
 
 MOST_PIXELS = 200_000  # larger frames are binned by default, which keeps a solve within a second
 
@@ -79,6 +79,19 @@ def match_channels(images: Tensor, channels: int) -> Tensor:
     if images.shape[-3] == channels:
         return images
     return images.mean(-3, keepdim=True).expand(*images.shape[:-3], channels, -1, -1)
+
+
+def to_bands(images: Tensor, channels: int) -> Tensor:
+    """As `match_channels`, but RGB becomes a smooth spectrum over any other number of bands."""
+    if images.shape[-3] != 3 or channels in (1, 3):
+        return match_channels(images, channels)
+    shares = 1 - (torch.linspace(0, 2, channels)[:, None] - torch.arange(3)).abs()
+    return mix_channels(shares.relu().to(images), images)
+
+
+def usual_channels(channels: int) -> int:
+    """Of a camera with an image of so many: a grey one may be a colour camera's."""
+    return 3 if channels == 1 else channels
 
 
 def spread(knots: Tensor, size: Size) -> Tensor:
