@@ -52,7 +52,7 @@ def reconstruct(
         if not paths or len(paths) < len(several):
             raise SettingsError("Only files have names to write their pictures under. Leave `output` out for arrays.")
         single = len(paths) == 1 and sources == paths
-        targets = _plan(sources, Path(output), options.get("format"), single, model.display.linear)
+        targets = _plan(sources, Path(output), options.get("format"), single, model)
     elif len(paths) < len(several) and (sources != paths or any(map(_is_video, sources))):
         raise SettingsError("Arrays cannot be given beside a folder or a video. Give them in a call of their own.")
     inputs = [split_key(path)[0] for path in read if isinstance(path, str | os.PathLike)]
@@ -93,7 +93,8 @@ def _expand(inputs: Sequence[Path]) -> list[Path]:
     return files
 
 
-def _plan(sources: list[Path], output: Path, format: str | None, single: bool, linear: bool) -> list[Path]:
+def _plan(sources: list[Path], output: Path, format: str | None, single: bool, model: Model) -> list[Path]:
+    linear, has_bands = model.display.linear, model.framing.channels not in (1, 3)
     if format not in (None, *_FORMAT_OF.values()):
         raise SettingsError(f"There is no format called {format!r}. Choose png, tiff or npy.")
     has_video = any(map(_is_video, [*sources, output]))
@@ -102,7 +103,9 @@ def _plan(sources: list[Path], output: Path, format: str | None, single: bool, l
     if linear and has_video:
         raise SettingsError("A video cannot hold linear light. Give the frames as files, and a folder to write into.")
     if output.is_dir() or output.suffix.lower() not in READABLE | VIDEOS | _OTHER_PICTURES:
-        return [output / _picture_name(source, format or ("tiff" if linear else "png")) for source in sources]
+        return [
+            output / _picture_name(source, format or ("tiff" if linear or has_bands else "png")) for source in sources
+        ]
     if has_video:
         if output.suffix.lower() not in CODECS:
             raise OutputError(f"{output} cannot be written as a video. End it in one of: {', '.join(CODECS)}.")

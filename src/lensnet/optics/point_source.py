@@ -24,16 +24,25 @@ _INSPECTED_PIXELS = 100_000
 
 
 def clean_psf(image: Tensor, channels: int = 3, floor: bool = True) -> Tensor:
-    """C x H x W less any `floor`, with unit sum in each channel. One channel serves for all where they agree."""
+    """C x H x W less any `floor`, with unit sum in each channel. One channel serves for RGB that agree."""
     values = image.flatten(1)
     psf = (image - floor * values.kthvalue(max(values.shape[1] // 10, 1), dim=1).values[:, None, None]).relu()
     if len(psf) > 1:
         sums = psf.sum((1, 2))
-        # The channels that a coloured source leaves dark hold only noise.
-        psf = torch.where((sums > 0.1 * sums.max())[:, None, None], psf, psf[sums.argmax()])
-        if channels != len(psf) or torch.corrcoef(psf.flatten(1)).min() > 0.95:
+        # The channels that a coloured source leaves dark hold only noise. A faint band still shows the aperture.
+        outlines = torch.corrcoef(F.adaptive_avg_pool2d(psf, 8).flatten(1))[sums.argmax()]
+        is_lit = (sums > 0.1 * sums.max()) | ((outlines > 0.5) & (len(psf) != 3))
+        psf = torch.where(is_lit[:, None, None], psf, psf[sums.argmax()])
+        if channels != len(psf) or (channels == 3 and _agree(psf)):
             psf = match_channels(psf, 1)
     return psf / psf.sum((1, 2), keepdim=True)
+
+
+def _agree(psf: Tensor) -> bool:
+    """In their detail too, as the colours of real diffusers do, and not only in the outline of their aperture."""
+    frequencies = cosine_frequencies(size_of(psf)).to(psf.device)
+    detail = to_cosine(psf[:, None])[:, 0, (frequencies > 0.03) & (frequencies < 0.2)]
+    return all(torch.corrcoef(values).min() > 0.95 for values in (psf.flatten(1), detail))
 
 
 def psf_kernel(psf: Tensor, fft_size: Size, centre: tuple[float, float] | None = None) -> Tensor:

@@ -79,6 +79,8 @@ class PsfDeconvolver(Reconstructor):
 
     def check(self, capture: Tensor, name: str) -> None:
         size, own = size_of(capture), size_of(self.point_source)
+        if (bands := len(self.point_source)) not in (1, 3, capture.shape[1]):
+            raise ImageError(f"{name} has {capture.shape[1]} bands, but the PSF has {bands}. Give one for each band.")
         for frame, role in ((self.dark, "dark frame"), (self.background, "background")):
             if frame.numel() and not (is_same_frame(size_of(frame), size) or size_of(frame) == own):
                 raise ImageError(f"{name} is {_text(size)}, but the {role} is {_text(size_of(frame))}. Give one frame.")

@@ -70,7 +70,8 @@ class Reconstructor(nn.Module):
                 f"{name} is {size[0]}x{size[1]}, but this camera's captures are {own[0]}x{own[1]}. "
                 "Give the same frame of the sensor, uncropped and unturned, at an eighth of that resolution or more."
             )
-        if channels not in (framing.channels, 3) and not (channels == 1 and framing.follows_captures):
+        convertible = {channels, framing.channels} == {1, 3} and (channels == 3 or framing.follows_captures)
+        if channels != framing.channels and not convertible:
             kind = "is grey" if channels == 1 else f"has {channels} bands"
             raise ImageError(f"{name} {kind}, but this camera's captures have {framing.channels}. Give one like those.")
         if size < own and not framing.stretches:
