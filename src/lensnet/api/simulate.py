@@ -17,6 +17,7 @@ from lensnet.io.pixels import check_shape
 from lensnet.io.prefetch import prefetch
 from lensnet.models.sources import open_psf
 from lensnet.optics.camera import Camera
+from lensnet.optics.resampling import usual_channels
 from lensnet.options import SimulateOptions, takes_options
 from lensnet.simulation.captures import Sensor, Simulator
 from lensnet.simulation.masks import MASKS
@@ -41,7 +42,7 @@ def simulate(
     if options.get("count", 1) < 1 or min(size) < 16:
         raise SettingsError("Give a --count of 1 or more, and a --size of at least 16 pixels a side.")
     check_shape(size, "--size")
-    for name in ("lensless", "lensed", "psf.png"):
+    for name in ("lensless", "lensed", "psf.png", "psf.tiff"):
         if (folder / name).exists():
             raise OutputError(f"{folder / name} already exists. Choose another folder.")
     check_writable(folder / "psf.png", overwrite=False)
@@ -80,6 +81,7 @@ def _simulator(options: SimulateOptions) -> Simulator:
         camera = Camera.from_psf(MASKS[options["mask"]]((height, width)), channels)
     else:
         source = open_psf(options["psf"] if "psf" in options else options["model"], choose_reader(options)).module
+        channels = 1 if options.get("grey") else usual_channels(source.framing.channels)
         camera = source.deconvolver(SolverSettings("wiener"), size or source.framing.capture_size, channels).camera
     named = {"noise": "shot_noise", "read_noise": "read_noise", "bits": "bits"}
     sensor = {named[name]: value for name, value in options.items() if name in named}

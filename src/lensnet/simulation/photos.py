@@ -12,7 +12,7 @@ from lensnet.io.pixels import white_level
 from lensnet.io.reading import list_images, read_image
 from lensnet.optics.fourier import Size, size_of
 from lensnet.optics.framing import Framing, crop
-from lensnet.optics.resampling import centre, match_channels, resize, to_tensor
+from lensnet.optics.resampling import centre, resize, to_bands, to_tensor
 from lensnet.simulation.scenes import random_index
 
 
@@ -38,7 +38,7 @@ def on_screen(photo: Tensor, framing: Framing) -> Tensor:
     """A scene that shows a photograph in the camera's picture region. One of the scenes' own size keeps its place."""
     scene, placed = torch.zeros(framing.channels, *framing.scene_size), size_of(photo) == framing.scene_size
     shown = crop(photo, framing.region) if placed else cover(photo, framing.region[2:])
-    crop(scene, framing.region).copy_(match_channels(shown, framing.channels))
+    crop(scene, framing.region).copy_(to_bands(shown, framing.channels))
     return scene.clamp_(0, 1)
 
 

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from lensnet.optics.fourier import Size, circular_filter, fourier_frequencies, size_of
-from lensnet.optics.resampling import match_channels, resize, to_tensor
+from lensnet.optics.resampling import resize, to_bands, to_tensor
 
 
 def uniform(low: float, high: float) -> float:
@@ -54,7 +54,7 @@ def procedural_scene(size: Size, channels: int = 3) -> Tensor:
     softened = cv2.GaussianBlur(canvas, (0, 0), log_uniform(0.5, 2.5))
     layers = F.avg_pool2d(to_tensor(softened), 2)
     shading = 0.25 * clouds(1, size, 2.2) + 0.06 * clouds(3, size, 2) + layers[3:] * clouds(1, size, uniform(0.6, 1.3))
-    return match_channels(layers[:3] * shading.exp(), channels).clamp(0, 1)
+    return to_bands(layers[:3] * shading.exp(), channels).clamp(0, 1)
 
 
 def random_view(picture: Tensor, size: Size) -> Tensor:

@@ -24,7 +24,7 @@ from lensnet.io.reading import Reader
 from lensnet.models.model import Model
 from lensnet.models.sources import published_psf
 from lensnet.networks.lite import LensNetLite
-from lensnet.optics.resampling import binned_size, binning_for
+from lensnet.optics.resampling import binned_size, binning_for, usual_channels
 from lensnet.simulation.photos import Photos
 from lensnet.solvers.deconvolver import Deconvolver, SolverSettings
 from lensnet.solvers.psf_deconvolver import SMALLEST_HALVED
@@ -143,7 +143,7 @@ class Job:
         size = self.given.framing.capture_size
         size = binned_size(size, binning_for(size, self.loss.settings.most_pixels))
         size = binned_size(size, 1 + (math.prod(size) >= 4 * SMALLEST_HALVED))
-        return self.given.module.deconvolver(SolverSettings(), size, 3)
+        return self.given.module.deconvolver(SolverSettings(), size, usual_channels(self.given.framing.channels))
 
     def _start(self, survey: Survey) -> Reconstructor | None:
         """What has the camera, or the PSF, that the network starts from."""
