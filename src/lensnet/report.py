@@ -61,6 +61,7 @@ def save_figure(figure: Figure, path: Path) -> None:
 def show_image(axes: Axes, image: np.ndarray, title: str) -> None:
     step = max(image.shape[1] // _WIDEST, 1)
     extent = 0, image.shape[1], image.shape[0], 0
+    image = image if np.atleast_3d(image).shape[2] in (1, 3) else image.mean(2)
     axes.imshow(image[::step, ::step].clip(0, 1).squeeze(), cmap="gray", vmin=0, vmax=1, extent=extent)
     axes.set_title(title, fontsize=10, parse_math=False)
     axes.set_axis_off()
@@ -89,7 +90,7 @@ def _draw_camera(model: Model, panels: list[Axes]) -> None:
     show_image(field, to_array(seen / seen.max()), "Field of view and its falloff")
     show_image(flat, to_array(0.5 + 2 * (camera.flat / camera.flat.mean() - 1)), "Flat field (grey is the mean; ±25%)")
 
-    colours = "rgb" if len(camera.tone) == 3 else "k"
+    colours = "rgb" if len(camera.tone) == 3 else "k" * len(camera.tone)
     for knots, light, colour in zip(camera.knots.cpu(), camera.tone.cpu(), colours, strict=True):
         tone.plot(knots, light, colour)
     tone.set(xlabel="Scene value", ylabel="Light")

@@ -20,6 +20,7 @@ _SMALL_SENSOR = 24_000  # pixels; quick enough to need no further binning
 _MOST_PAIRS = 64
 _MID_TONE = KNOTS[-4]  # where refinement holds light equal to the scenes
 _MOST_ROOM_LIGHT = 0.4  # of the captures
+_OWN_PSFS_GAIN = 0.1  # in held-out misfit; the colours of the DiffuserCam have under 0
 # The FFT's size is the sensor plus a share of the field. The whole field admits any PSF; a compact one needs less.
 _FFT_SHARES = (1 / 3, 0.6, 1.0)
 
@@ -37,6 +38,10 @@ def first_camera(sample: Sample) -> Camera:
     if binning > 1 and trial.resolves_finest_band():
         trial = _Trial(sample, 1, share)
     camera = trial.camera()
+    # RGB seldom differs, so a quick look must find that first.
+    if sample.framing.channels != 3 or _band_trials(sample, trials[_FFT_SHARES.index(share)], share):
+        bands = _band_trials(sample, trial, share)
+        camera = camera.but(psfs=torch.cat([band.camera().psfs for band in bands], 1)) if bands else camera
     if sample.screen.dark is None:
         return camera
     # Under automatic exposure the dark frame had a gain of its own, so this is a guess that refinement mends.
@@ -44,6 +49,20 @@ def first_camera(sample: Sample) -> Camera:
     gain = (_MOST_ROOM_LIGHT * sample.captures.mean() / dark.mean().clamp(min=1e-12)).clamp(max=1)
     ambient = gain * room_light(dark)
     return camera.but(ambient=ambient / camera.exposure, black=camera.black - ambient.mean())
+
+
+def _band_trials(sample: Sample, shared: "_Trial", fft_share: float) -> list["_Trial"]:
+    """A fit to each band, if their own PSFs predict held-out captures clearly better than that of their mean does."""
+    if sample.framing.channels == 1 or not sample.held_out:
+        return []
+    sides = zip(sample.captures.split(1, 1), sample.scenes.split(1, 1), strict=True)
+    binning = shared.blank.layout.binning
+    bands = [_Trial(replace(sample, captures=one, scenes=other), binning, fft_share) for one, other in sides]
+    misfit = Misfit(shared.captures)
+    gains = [
+        misfit(one.residuals(shared.psf, one.unseen)) - misfit(one.residuals(one.psf, one.unseen)) for one in bands
+    ]
+    return bands if torch.stack(gains).mean() > _OWN_PSFS_GAIN else []
 
 
 class _Trial:

@@ -60,7 +60,7 @@ class CameraParameters(nn.Module):
 
         # A PSF changes most where it is bright, so that is where its steps are largest. Where it is dark, what the
         # first fit found is mostly noise.
-        brightness = circular_blur(circular_blur(camera.psfs[0, 0], 1).relu() ** 2, 2).relu().sqrt()
+        brightness = circular_blur(circular_blur(camera.psfs[0], 1).relu().square().mean(0), 2).relu().sqrt()
         peak, frequencies = brightness.max(), fourier_frequencies(fft_size)
         self.start["psfs"] *= brightness**2 / (brightness**2 + (0.06 * peak) ** 2)
         self.envelope = brightness + 0.005 * peak
@@ -72,7 +72,7 @@ class CameraParameters(nn.Module):
         start, change = self.start, self.changes
         camera.windows = polynomial_windows(camera.field, self.terms)
         psfs = self.envelope * circular_filter(change["detail"][: self.terms], self.detail_gains)
-        first = start["psfs"][:1, :1]
+        first = start["psfs"][:1]
         if self.dispersive:
             first = first + 0.1 * self.envelope * change["dispersion"]
         psfs = psfs + F.pad(first, (0, 0, 0, 0, 0, 0, 0, self.terms - 1))

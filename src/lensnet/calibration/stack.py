@@ -9,7 +9,16 @@ from lensnet.data.pairs import Pair, Pairs, digest
 from lensnet.errors import ImageError, PairsError
 from lensnet.io.prefetch import prefetch
 from lensnet.optics.fourier import Size, size_of
-from lensnet.optics.resampling import bin_pixels, binned_size, binning_for, match_channels, resize, to_array, to_tensor
+from lensnet.optics.resampling import (
+    bin_pixels,
+    binned_size,
+    binning_for,
+    match_channels,
+    resize,
+    to_array,
+    to_tensor,
+    usual_channels,
+)
 
 _SMALLEST_SIDE = 16
 _SATURATED_SHARE = 0.05
@@ -34,8 +43,8 @@ def read_pair(pair: Pair) -> tuple[Tensor, Tensor] | str:
         capture, scene = pair.read()
     except ImageError as error:
         return str(error).removesuffix(".")
-    if bands := {capture.shape[2], scene.shape[2]} - {1, 3}:
-        return f"{pair.name} has {min(bands)} bands, and pairs must be grey or RGB"
+    if capture.shape[2] != scene.shape[2] and {capture.shape[2], scene.shape[2]} != {1, 3}:
+        return f"{pair.name} has {capture.shape[2]} bands in its capture and {scene.shape[2]} in its scene"
     return to_tensor(capture)[None], to_tensor(scene)[None]
 
 
@@ -50,8 +59,9 @@ def read_stack(pairs: Pairs, most_pixels: int) -> Stack:
         binning_for(capture_size, most_pixels),
         binned_size(scene_size, binning_for(scene_size, most_pixels)),
     )
-    captures = torch.empty(len(pairs), 3, *binned_size(capture_size, binning))
-    scenes = torch.empty(len(pairs), 3, *small)
+    bands = usual_channels(first[0].shape[1])
+    captures = torch.empty(len(pairs), bands, *binned_size(capture_size, binning))
+    scenes = torch.empty(len(pairs), bands, *small)
     kept: list[Pair] = []
     faults, sizes, digests = {}, set(), set()
     for pair, images in zip(pairs.items, prefetch(read_pair, pairs.items), strict=True):
@@ -64,6 +74,9 @@ def read_stack(pairs: Pairs, most_pixels: int) -> Stack:
                 "{} is {}x{}, but other captures are {}x{}. ".format(pair.capture, *size_of(capture), *capture_size)
                 + "Remove it, or, if lensless/ holds the photographs, exchange the swapped folders."
             )
+        if capture.shape[1] != bands and (capture.shape[1], bands) != (1, 3):
+            faults[pair.name] = f"the capture has {capture.shape[1]} bands, where others have {first[0].shape[1]}"
+            continue
         sizes.add(size_of(scene))
         if fault := exposure_fault(capture, scene):
             faults[pair.name] = fault
@@ -74,7 +87,7 @@ def read_stack(pairs: Pairs, most_pixels: int) -> Stack:
         digests.add(digest(to_array(capture[0])))
 
     captures, scenes = captures[: len(kept)], scenes[: len(kept)]
-    channels = 1 if _is_grey(captures) or _is_grey(scenes) else 3
+    channels = 1 if bands == 3 and (_is_grey(captures) or _is_grey(scenes)) else bands
     captures, scenes = match_channels(captures, channels), match_channels(scenes, channels)
     return Stack(
         pairs.having(kept), captures, scenes, faults, capture_size, scene_size, len(sizes) > 1, binning, digests

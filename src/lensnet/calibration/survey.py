@@ -56,13 +56,16 @@ class Survey:
         """These need no checks. The held-out ones are made now, so that any thread can read them."""
         images = [pair.read() for pair in pairs.items[:held_out]]
         captures, scenes = (torch.stack([to_tensor(image) for image in side]) for side in zip(*images, strict=True))
-        validation, training = open_pairs(images, reader=Reader("none")), pairs.having(pairs.items[held_out:])
+        validation, training = (
+            open_pairs(images, reader=Reader("none", axes="YXC")),
+            pairs.having(pairs.items[held_out:]),
+        )
         sample = Sample(framing, framing.orient(captures), framing.to_grid(scenes), 0)
         return cls(sample, training, validation, None, frozenset(training.items), [], simulated=True)
 
     def statistics(self, camera: Camera) -> CaptureStatistics:
         captures, some = self.sample.framing.unarrange(self.sample.captures), self.validation.spread(8).items
-        native = [to_tensor(image) for image in readable(pair.capture for pair in some)]
+        native = [to_tensor(image) for image in readable((pair.capture for pair in some), "YXC")]
         tags = [exposure_tag(pair.capture.label) for pair in (*some, *self.training.spread(16).items)]
         units = learn_units(captures, native, tags, float(camera.black.mean()))
         return CaptureStatistics(units, *learn_fingerprint(captures[:64]), torch.tensor(sorted(self.digests)))

@@ -103,10 +103,12 @@ class Deconvolver(Reconstructor):
         self.preconditioner.fit(self.operator(), camera.noise, precision, responses)
 
     def grey_operator(self) -> Operator:
-        """The same for one channel, the mean of the camera's."""
+        """The same for one channel, the mean of the camera's. PSFs that their mean is unlike are each kept."""
         camera = self.camera
         parts = {name: getattr(camera, name) for name in ("psfs", "falloff", "flat")}
         parts = {name: part.mean(-3, keepdim=True) for name, part in parts.items() if part.numel()}
+        if parts["psfs"].square().mean() < 0.9 * camera.psfs.square().mean():
+            del parts["psfs"]
         colour = camera.colour.sum(1).mean().view(1, 1) if camera.colour.numel() else camera.colour
         return self.operator(camera.but(colour=colour, **parts).operator())
 

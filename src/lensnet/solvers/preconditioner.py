@@ -1,6 +1,7 @@
 """A camera's regional Wiener filter, in the form that iterative methods need."""
 
 import math
+from functools import reduce
 
 import torch
 from torch import Tensor, nn
@@ -37,13 +38,13 @@ class Preconditioner(nn.Module):
         return step
 
     def responses(self, grey: Operator) -> Tensor:
-        """The coarse cosine coefficients of the measurement that each coarse coefficient gives, in one channel."""
+        """The coarse cosine coefficients of the measurement that each coarse coefficient gives, under each PSF."""
         rows, columns = (cosine_basis(n)[:few] for n, few in zip(grey.sizes[0], self.block, strict=True))
         left, right = (
             cosine_basis(sensor)[: math.ceil(2 * few * sensor / field)]
             for field, sensor, few in zip(*grey.sizes, self.block, strict=True)
         )
-        return torch.cat([left @ grey(columns[:, None, None] * row[:, None])[:, 0] @ right.T for row in rows])
+        return torch.cat([left @ grey(columns[:, None, None] * row[:, None]) @ right.T for row in rows])
 
     def fit(self, operator: Operator, noise: Tensor, precision: Tensor, responses: Tensor) -> None:
         """`precision` is the prior's, for each coefficient; `responses` do not depend on it, or on the noise."""
@@ -51,8 +52,9 @@ class Preconditioner(nn.Module):
         information = power_spectrum(operator.adjoint(from_cosine(white * noise.rsqrt())))
         self.fine = 1 / (2 * information + precision)  # the best-lit part of the field has about twice the mean
 
-        whitened = (responses * noise[:, None, : responses.shape[1], : responses.shape[2]].rsqrt()).flatten(2).double()
-        hessian = whitened @ whitened.mT
+        weights = noise[:, None, : responses.shape[2], : responses.shape[3]].rsqrt()
+        whitened = ((band * weights).flatten(2).double() for band in responses.unbind(1))
+        hessian = reduce(torch.add, (band @ band.mT for band in whitened)) / responses.shape[1]
         diagonal = hessian.diagonal(dim1=1, dim2=2)
         diagonal += 1e-5 * diagonal + precision[:, : self.block[0], : self.block[1]].flatten(1)  # outweighs rounding
         self.coarse = torch.cholesky_inverse(torch.linalg.cholesky(hessian)).float().contiguous()
