@@ -1,5 +1,6 @@
 """The guides' commands and Python run as written, on a small camera and a small budget."""
 
+import itertools
 import re
 import runpy
 import shlex
@@ -8,10 +9,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import flatcam
 import numpy as np
 import pytest
 from cameras import simulate
 from filming import small_psf
+from scipy.signal import fftconvolve
 
 import lensnet
 from lensnet.io.reading import read_image
@@ -64,6 +67,24 @@ def test_collecting(follow, monkeypatch):
     names = follow("collect.md")
     scene = read_image("simulated-pairs/lensed/pattern-0001.png")
     assert names["collection"].pairs == 12 and np.corrcoef(names["picture"].ravel(), scene.ravel())[0, 1] > 0.8
+
+
+def test_fields_bands_and_masks(follow):
+    random, psf, scene = np.random.default_rng(0), read_image("psf.tif"), read_image("test/lensed/im0.png")
+    for number, shift in enumerate(itertools.product((-4, 0, 4), (-6, 0, 6))):
+        write_image(Path(f"grid/{number}.tif"), np.roll(psf, shift, (0, 1)))
+    np.save("bands.npy", np.stack([np.roll(psf[..., 0], band, 1) for band in range(5)]))
+    write_image(Path("mask.png"), mask := random.random((14, 18, 1), np.float32).round())
+    write_image(Path("heights.png"), random.random((8, 10, 1), np.float32))
+    real = lensnet.psf(mask[::-1], pitch=30e-6, distance=5e-4, pixel=15e-6, size=(48, 64))
+    write_image(Path("masked.tif"), fftconvolve(scene, real / real.sum((0, 1)), axes=(0, 1))[12:60, 16:80])
+    arrays = flatcam.calibration("flatcam.mat", (24, 32), (50, 66))
+    write_image(Path("raw.png"), flatcam.capture(arrays, scene, noise=0.002)[..., None], deep=True)
+    Path("small.toml").write_text("width = 2")
+    assert likeness(follow("masks.md")["picture"], scene) > 0.9 < likeness(read_image("tikhonov.png"), scene)
+    assert likeness(read_image("picture.png"), scene) > 0.7
+    assert likeness(read_image("spectra/0.tiff"), read_image("spectral/lensed/0.tiff")) > 0.7
+    assert likeness(read_image("fitted.tiff"), real) > 0.9 > likeness(read_image("drawn.tiff"), real)
 
 
 def test_research(follow):

@@ -4,16 +4,19 @@ import shutil
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from cameras import read_all, write_all
 from torchmetrics.functional.image import structural_similarity_index_measure
 
 import lensnet
 from lensnet.calibration.field_of_view import picture_region
+from lensnet.devices import seeded
 from lensnet.errors import LensnetWarning, OutputError, PairsError, SettingsError, WeightsError
 from lensnet.io.reading import read_image
 from lensnet.metrics import lpips
 from lensnet.metrics.fidelity import ssim
-from lensnet.optics.resampling import to_tensor
+from lensnet.optics.resampling import resize, to_array, to_tensor
+from lensnet.simulation.scenes import procedural_scene
 from lensnet.training.loss import Loss
 from lensnet.training.settings import TrainingSettings
 
@@ -149,3 +152,17 @@ def test_pairs_of_many_bands_are_scored(camera, tmp_path, axes):
     expected = lensnet.evaluate(camera / "test", **options).region.psnr
     assert lensnet.evaluate(folder, axes=axes, **options).region.psnr == pytest.approx(expected, abs=0.05)
     assert lensnet.evaluate(folder, axes=axes, predictions=folder / "lensed").frame.psnr == 120
+
+
+def test_photographs_of_other_sizes_are_found_in_their_pictures(tmp_path):
+    with seeded(0):
+        photographs = [procedural_scene(size) for size in ((50, 50), (40, 70))]
+    pictures = [to_array(F.pad(resize(one[None], (30, 44))[0], (21, 15, 9, 21))) for one in photographs]
+    folder = write_all(tmp_path / "pairs", pictures, map(to_array, photographs))
+    scores = lensnet.evaluate(folder, predictions=folder / "lensless")
+    assert scores.protocol.region == (9, 21, 30, 44) and scores.frame.psnr > 60 and "stretched" in str(scores.protocol)
+    with pytest.warns(LensnetWarning, match="fit the pictures far better"):
+        assert lensnet.evaluate(folder, predictions=folder / "lensless", region=(25, 2, 30, 44)).frame.psnr < 20
+    turned = write_all(tmp_path / "turned", [one[::-1, ::-1] for one in pictures], [])
+    with pytest.raises(PairsError, match="--turn 180"):
+        lensnet.evaluate(folder, predictions=turned / "lensless")

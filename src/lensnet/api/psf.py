@@ -11,7 +11,7 @@ from torch import Tensor
 
 from lensnet.api.open_model import choose_reader
 from lensnet.budget import Progress, Reporter, silent
-from lensnet.calibration.mask_pose import MOST_SCALING, MOST_TURN, centred, fit_pose, misfit
+from lensnet.calibration.mask_pose import MOST_SCALING, MOST_TURN, SMALLEST_SIDE, centred, fit_pose, misfit
 from lensnet.errors import ImageError, SettingsError, note
 from lensnet.io.files import PathLike, check_apart
 from lensnet.io.pixels import Image, check_shape
@@ -56,8 +56,8 @@ def psf(
         "scene-distance": scene_distance,
     }.items():
         _check_length(name, length)
-    if min(size) < 8:
-        raise SettingsError("Give a --size of at least 8 pixels a side.")
+    if min(size) < (SMALLEST_SIDE if "capture" in options else 8):
+        raise SettingsError(f"Give a --size of at least 8 pixels a side, or {SMALLEST_SIDE} with --capture.")
     check_shape(size, "--size")
     if distance > 20 * pixel * max(size):
         note(f"The mask is {1e3 * distance:g} mm from a sensor {1e3 * pixel * max(size):.3g} mm wide. Is that meant?")

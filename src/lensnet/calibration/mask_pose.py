@@ -22,6 +22,7 @@ from lensnet.solvers.prior import LEVEL, Prior
 from lensnet.solvers.total_variation import differences
 
 MOST_SCALING, MOST_TURN = 0.12, 6.0
+SMALLEST_SIDE = 48  # at half of this, a fit was a sixth off in scale
 _COARSE, _FINE = 4_000, 30_000  # pixels, for searching and for refining
 _SCALE_STEP, _TURN_STEP = 0.04, 3.0  # at the coarse size, the cost's basin reaches about so far to each side
 _MOST_OFFSET, _MARGIN = 0.1, 0.15  # of the frame; light is solved beyond it, so that a shifted subject is whole
@@ -69,7 +70,8 @@ def fit_pose(pattern: Tensor, capture: Tensor, report: Reporter) -> Pose | None:
     options = {"initial_simplex": [[0, 0], [0.4, 0], [0, 0.4]], "xatol": 0.02, "fatol": math.inf, "maxfev": 50}
     best = minimize(lambda steps: misfit(moved(steps), pattern, capture), [0, 0], method="Nelder-Mead", options=options)
     pose = moved(best.x.tolist())
-    return pose if imprint(pose(pattern, size_of(capture)), capture) > _IMPRINTED else None
+    is_near = abs(pose.scale - 1) < MOST_SCALING + _SCALE_STEP and abs(pose.turn) < MOST_TURN + _TURN_STEP
+    return pose if is_near and imprint(pose(pattern, size_of(capture)), capture) > _IMPRINTED else None
 
 
 def centred(pose: Pose, pattern: Tensor, capture: Tensor) -> Pose | None:

@@ -32,16 +32,17 @@ def placed(photograph: Tensor, box: Box, size: Size) -> Tensor:
 def find_box(views: Views, given: Box | None) -> Box:
     """The `given` box, or else the one in which the photographs' detail correlates best with the pictures'."""
     (box, correlation), size = _search(views), size_of(views[0][0])
+    others = {}
+    for remedy, axes in {"--turn 180": (2, 3), "--flip vertical": (2,), "--flip horizontal": (3,)}.items():
+        flipped = [(picture, photograph.flip(axes)) for picture, photograph in views]
+        # A screen's outline alone may match, whichever way round its photograph lies.
+        others[remedy] = _correlation(flipped, box) if correlation > _LIKE else _search(flipped)[1]
+    if others[remedy := max(others, key=others.__getitem__)] > max(correlation + 0.05, _LIKE):
+        raise PairsError(f"The pictures lie another way round than their photographs. Make them with {remedy}.")
     if correlation > _LIKE:
-        if (
-            given
-            and (level := _Level(views, _COARSE)).correlation(scale_box(given, size, level.size)) < correlation / 2
-        ):
+        if given and _correlation(views, given) < correlation / 2:
             note(f"The photographs fit the pictures far better at about {box}. Check --region, or leave it out.")
         return given or _refine(views, box)
-    for remedy, axes in {"--turn 180": (2, 3), "--flip vertical": (2,), "--flip horizontal": (3,)}.items():
-        if _search([(picture.flip(axes), photograph) for picture, photograph in views])[1] > _LIKE:
-            raise PairsError(f"The pictures lie another way round than their photographs. Make them with {remedy}.")
     if given is None:
         raise PairsError(
             "The scenes are {}x{}, but their pictures are {}x{} and show nothing like them. ".format(
@@ -50,6 +51,11 @@ def find_box(views: Views, given: Box | None) -> Box:
             + "If they are photographs that were displayed, give their place in the pictures as --region."
         )
     return given
+
+
+def _correlation(views: Views, box: Box) -> float:
+    level = _Level(views, _COARSE)
+    return level.correlation(scale_box(box, size_of(views[0][0]), level.size))
 
 
 def _search(views: Views) -> tuple[Box, float]:
