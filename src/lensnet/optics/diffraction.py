@@ -9,7 +9,7 @@ from torch import Tensor
 from lensnet.errors import SettingsError
 from lensnet.optics.fourier import Size, fast_length, size_of
 
-MOST_SAMPLES = 8192**2  # of a wave; its transform then takes about 2 GB
+MOST_SAMPLES = 8192**2  # of a wave; half as many take 1.4 GB
 
 Lengths = tuple[float, float]  # down and across
 
