@@ -62,6 +62,8 @@ def calibrate_captures(captures: Sequence[Source], source: Model, progress: Repo
     camera = solver.camera
     if not camera.layout.nominal:
         raise SettingsError("This camera was calibrated on pairs, which say more. Give a picture of a point source.")
+    if camera.falloff.numel():
+        raise SettingsError("PSFs across the field say more than captures can. Use them as they are, or give one PSF.")
     if max(imprint(camera.point_image(), one[0]) for one in measurements[:: len(measurements) // 4]) < _IMPRINTED:
         raise ImageError("The captures bear no trace of this PSF. Give the PSF of the camera that took them.")
     inverse, notes = fit_blind(camera, torch.cat(measurements), progress)

@@ -31,6 +31,9 @@ def perturbed(camera: Camera) -> Simulator:
     weights = torch.randn(3, 4) * torch.tensor([[0.4], [1], [1]]) * uniform(0, 0.012) * side
     psfs = psf_kernel(torch.tensordot(weights, strains, 1), fft_size, camera.place())
     psfs[0] += camera.psfs[0]
+    windows, falloff = polynomial_windows(camera.field, 3), camera.falloff
+    if falloff.numel():  # it was measured across the field
+        psfs, windows = torch.cat([psfs, camera.psfs[1:]]), torch.cat([windows, camera.windows[1:]])
     cycles, glow = fourier_frequencies(fft_size) * side, uniform(0, 0.15)
     transfer = (1 - glow) * torch.exp(-((cycles / log_uniform(60, 400)) ** 2))
     transfer = transfer + glow * torch.exp(-((cycles / uniform(1, 4)) ** 2))
@@ -38,12 +41,14 @@ def perturbed(camera: Camera) -> Simulator:
     knots, noise = torch.tensor(KNOTS).repeat(channels, 1), log_uniform(0.0005, 0.006)
     faulty = camera.but(
         psfs=torch.fft.irfft2(torch.fft.rfft2(psfs) * transfer, fft_size),
-        windows=polynomial_windows(camera.field, 3),
+        windows=windows,
         knots=knots,
         tone=knots ** uniform(0.95, 1.25) + uniform(0, 8) * (knots - 0.93).relu(),  # what is clipped is brighter
         glare=torch.zeros(1, 1, 1),
         colour=torch.eye(channels) + 0.02 * torch.randn(channels, channels),
-        falloff=1 / (1 + uniform(0.5, 4) * radial_offsets(camera.field).square().sum(0, keepdim=True)),
+        falloff=falloff
+        if falloff.numel()
+        else 1 / (1 + uniform(0.5, 4) * radial_offsets(camera.field).square().sum(0, keepdim=True)),
         flat=(1 + 0.004 * torch.randn(1, *camera.sensor)) / (1 + uniform(0, 0.25) * offsets.square().sum(0)),
         black=uniform(0.001, 0.008) + 0.02 * noise * torch.randn(1, camera.sensor[0], 1),
         exposure=torch.tensor(0.5),
