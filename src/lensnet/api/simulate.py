@@ -22,7 +22,7 @@ from lensnet.optics.camera import Camera
 from lensnet.optics.depth import Distances
 from lensnet.optics.fourier import size_of
 from lensnet.optics.framing import Framing
-from lensnet.optics.resampling import match_channels, to_tensor
+from lensnet.optics.resampling import match_channels, to_tensor, usual_channels
 from lensnet.options import SimulateOptions, among, takes_options
 from lensnet.simulation.captures import Sensor, Simulator
 from lensnet.simulation.masks import MASKS
@@ -51,7 +51,7 @@ def simulate(
     if min(options.get("count", 1), options.get("beads", 1)) < 1 or min(size) < 16:
         raise SettingsError("Give a --count and --beads of 1 or more, and a --size of at least 16 pixels a side.")
     check_shape(size, "--size")
-    for name in ("lensless", "lensed", "psf.png", "volumes", "psfs.tiff"):
+    for name in ("lensless", "lensed", "psf.png", "psf.tiff", "volumes", "psfs.tiff"):
         if (folder / name).exists():
             raise OutputError(f"{folder / name} already exists. Choose another folder.")
     check_writable(folder / "psf.png", overwrite=False)
@@ -61,7 +61,7 @@ def simulate(
 
     with seeded(options.get("seed", 0)):
         simulator = _simulator(options)
-        framing, planes = simulator.camera.framing, simulator.camera.convolution().planes
+        framing, planes = simulator.camera.framing, simulator.camera.planes
         if "beads" in options and (paths or planes == 1):
             raise SettingsError("--beads needs PSFs at several depths, and no photographs.")
 
@@ -112,6 +112,7 @@ def _simulator(options: SimulateOptions) -> Simulator:
     else:
         given = options["psf"] if "psf" in options else options["model"]
         source = rescaled(open_psf(given, choose_reader(options), depths=True), options).module
+        channels = 1 if options.get("grey") else usual_channels(source.framing.channels)
         camera = source.deconvolver(SolverSettings("wiener"), size or source.framing.capture_size, channels).camera
     named = {"noise": "shot_noise", "read_noise": "read_noise", "bits": "bits"}
     sensor = {named[name]: value for name, value in options.items() if name in named}

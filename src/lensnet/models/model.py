@@ -24,7 +24,6 @@ from lensnet.models.statistics import CaptureStatistics
 from lensnet.optics.display import Display, colour_cast
 from lensnet.optics.fourier import Size, size_of
 from lensnet.optics.framing import Box, Framing, scale_box
-from lensnet.optics.point_source import is_dark
 from lensnet.optics.projection import Section
 from lensnet.optics.resampling import match_channels, to_array, to_tensor
 from lensnet.solvers.psf_deconvolver import PsfDeconvolver
@@ -118,7 +117,7 @@ class Model:
         measurement, scale = solver.preprocess(tensor)
         size = solver.framing.picture_size(tensor)
         view = self.view(tensor if alone else None, size) if self.display.crop else None
-        if solver.exposes and not (self.display.linear or self.exposure) and is_dark(measurement[0], solver.psf):
+        if solver.exposes and not (self.display.linear or self.exposure) and solver.is_dark(measurement):
             note(f"{name} holds no light above its noise, so its picture is black. To solve it anyway, pass --linear.")
             yield 1.0, partial(self._shown, torch.zeros(*tensor.shape[:2], 1, 1), tensor, view)
             return

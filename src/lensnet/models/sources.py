@@ -11,6 +11,8 @@ from lensnet.errors import ImageError, note
 from lensnet.io.files import PathLike
 from lensnet.io.reading import Reader, is_image
 from lensnet.io.stacks import Stack, read_stack, without_depth
+from lensnet.models.fields import open_field
+from lensnet.models.flatcam import open_flatcam
 from lensnet.models.loading import load
 from lensnet.models.model import Model
 from lensnet.optics.display import Display
@@ -27,9 +29,14 @@ Psf = Stack | Model
 
 def open_psf(psf: Psf, reader: Reader, *, depths: bool = False) -> Model:
     """The model that is given or named, or `auto` on a photograph of a point source or, if allowed, on several."""
-    if isinstance(psf, str | os.PathLike) and is_model_file(psf):
-        psf = load(psf, device="cpu")
-    model = psf if isinstance(psf, Model) else _photographed(psf, reader)
+    if isinstance(psf, Model):
+        model = psf
+    elif found := open_field(psf, reader) or open_flatcam(psf, reader):
+        model = found
+    elif isinstance(psf, str | os.PathLike) and is_model_file(psf):
+        model = load(psf, device="cpu")
+    else:
+        model = _photographed(psf, reader)
     return model if depths else one_depth(model)
 
 

@@ -98,6 +98,11 @@ class Camera(nn.Module):
         """A camera that shares all the other parts."""
         return Camera(self.framing, layout or self.layout, **self.state_dict() | parts)
 
+    @property
+    def planes(self) -> int:
+        """The depths that it tells apart."""
+        return 1 if self.windows.numel() else max(len(self.psfs), 1)
+
     def convolution(self) -> Convolution:
         windows = self.windows if self.windows.numel() else None
         return Convolution.of(self.psfs, self.field, self.sensor, windows)

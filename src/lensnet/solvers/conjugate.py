@@ -34,7 +34,7 @@ class ConjugateGradients:
         """With no `noise`, these are the normal equations: `operator` is `A' A / noise`, and y is `A' y / noise`."""
         self.operator, self.noise, self.weights, self.precondition = operator, noise, weights, precondition
         self.precision, self.tv = weights.spectrum / prior.power, weights.tv * local_tv
-        zero = measurements.new_zeros(*measurements.shape[:2], *operator.sizes[0])
+        zero = measurements.new_zeros(measurements.shape[0], *prior.power.shape)
         self.estimate = zero if start is None else start
         # Gradients, directions and a residual on the sensor are kept as cosine coefficients.
         residual = measurements if start is None else measurements - operator(start)

@@ -121,10 +121,12 @@ class Deconvolver(Reconstructor):
         self.preconditioner.fit(self.operator(), camera.noise, precision, responses)
 
     def grey_operator(self) -> Operator:
-        """The same for one channel, the mean of the camera's."""
+        """The same for one channel, the mean of the camera's. PSFs that their mean is unlike are each kept."""
         camera = self.camera
         parts = {name: getattr(camera, name) for name in ("psfs", "falloff", "flat")}
         parts = {name: part.mean(-3, keepdim=True) for name, part in parts.items() if part.numel()}
+        if parts["psfs"].square().mean() < 0.9 * camera.psfs.square().mean():
+            del parts["psfs"]
         colour = camera.colour.sum(1).mean().view(1, 1) if camera.colour.numel() else camera.colour
         return self.operator(camera.but(colour=colour, **parts).operator())
 
@@ -161,7 +163,8 @@ def _auto(parts: Deconvolver) -> Run:
 
     def run(measurements: Tensor, start: Tensor | None) -> Iterator[tuple[float, Tensor]]:
         solver = model.solver(operator, prior, weights, strength, measurements, start)
-        usual = 15 if solver.weights == weights else 40  # points take longer
+        # Points take longer, and so does a camera that is trusted far more than one PSF.
+        usual = 15 if solver.weights == weights and camera.layout.psf_error > 0.25 else 40
         return _stepping(lambda *_: solver, settings.iterations or usual, 1e-3)(measurements, start)
 
     return run
@@ -193,13 +196,13 @@ def _penalties(parts: Deconvolver) -> tuple[float, float]:
 
 def _slowness(camera: Camera) -> float:
     """Accelerated steps grow with the root of the condition number. With too few, a dense mask leaves only a blob."""
-    power = detail_power(camera.convolution(), _SHAPE_CYCLES) if camera.layout.nominal else 1.0
+    power = detail_power(camera.convolution(), _SHAPE_CYCLES) if camera.layout.nominal and camera.psfs.numel() else 1.0
     return min(max(math.sqrt(_USUAL_POWER / (power + 1e-20)), 1), 4)
 
 
 def _first_order(kind: type[gradient.GradientDescent], usual: int, parts: Deconvolver) -> Run:
     operator, settings, (tv, sparsity) = parts.operator(), parts.settings, _penalties(parts)
-    step = gradient.safe_step(operator, parts.camera.psfs.new_empty(1, parts.framing.channels, *operator.sizes[1]))
+    step = gradient.safe_step(operator, operator(parts.prior.power.repeat(1, parts.camera.planes, 1, 1)))  # any light
     begin, most = partial(kind, operator, step=step), settings.iterations or round(usual * _slowness(parts.camera))
     if not (tv or sparsity):
         return _stepping(begin, math.ceil(most / max(settings.strength, 0.03)), 2e-5)
