@@ -60,20 +60,23 @@ class _Fit:
         self.sample, self.exposure_varies, self.camera = sample, exposure_varies, first_camera(sample)
         self.scenes = resize(sample.scenes, self.camera.grid).clamp(0, 1)
         self.captures = bin_pixels(sample.captures, self.camera.layout.binning)
-        self.parameters, self.stages = CameraParameters(self.camera, not exposure_varies, sample.screen.gamma), 0
+        self.parameters = CameraParameters(self.camera, sample.fitted.stop, not exposure_varies, sample.screen.gamma)
+        self.stages = 0
 
     def grow(self, stage: _Stage, deadline: float) -> bool:
         """Whether the held-out pairs gained from this stage. If not, it is dropped."""
-        fitted = self.sample.fitted
+        camera, fitted = self.camera, self.sample.fitted
         self.misfit = Misfit(self._residuals(self.parameters, slice(min(32, fitted.stop))))
         self.parameters = self.parameters if self.stages else self._with_pixel_gains()
         candidate = copy.deepcopy(self.parameters)
-        candidate.terms, candidate.dispersive = stage.terms, self.stages > 0 and self.camera.framing.channels > 1
+        candidate.terms, candidate.dispersive = stage.terms, self.stages > 0 and camera.framing.channels > 1
 
         def loss(batch: Tensor) -> Tensor:
-            return self.misfit(self._compare(self.camera.predict(self.scenes[batch]), self.captures[batch])).mean()
+            light = candidate.shown_light(camera, self.scenes[batch], batch)
+            residuals = self._compare(camera.record(camera.operator()(light)), self.captures[batch])
+            return self.misfit(residuals).mean() + candidate.penalty(batch)
 
-        descend(candidate, self.camera, loss, fitted.stop, Budget(stage.steps, deadline).fractions())
+        descend(candidate, camera, loss, fitted.stop, Budget(stage.steps, deadline).fractions())
         gained = self._score(candidate) < self._score(self.parameters) - stage.least_gain
         self.parameters, self.stages = candidate if gained else self.parameters, self.stages + 1
         if self.exposure_varies:

@@ -37,7 +37,7 @@ class Misfit:
         members = members[:, members.sum(0) > 0]
         self.averaging = members / members.sum(0)
         # A band's full count of coefficients would leave the low ones, which matter most in a picture, no say.
-        weights = members.sum(0).sqrt() * torch.tensor([1.0, 0.5, 0.5])[: typical_residuals.shape[1], None]
+        weights = members.sum(0) ** 0.3 * torch.tensor([1.0, 0.5, 0.5])[: typical_residuals.shape[1], None]
         self.weights = weights / weights.sum()
 
     def __call__(self, residuals: Tensor) -> Tensor:

@@ -1,11 +1,13 @@
-"""All of a camera's parts at once, by stochastic gradient descent from its least-squares PSF."""
+"""All of a camera's parts at once, by stochastic gradient descent from its first PSF, under a physical prior."""
 
+import math
 from collections.abc import Callable, Iterable
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from lensnet.optics.aperture import Aperture
 from lensnet.optics.camera import Camera
 from lensnet.optics.fourier import (
     circular_blur,
@@ -20,9 +22,15 @@ from lensnet.optics.operators import WINDOW_TERMS, polynomial_windows
 from lensnet.optics.resampling import spread
 from lensnet.optics.tone import KNOTS
 
-_MAP_KNOTS = (5, 7)
-_LEARNING_RATE = 0.02
+_MAP_KNOTS, _HIGHLIGHT_KNOTS = (5, 7), (14, 24)
+_LEARNING_RATE = 0.04
 _BATCH = 2
+# The prior, chosen on sets of ten DiffuserCam pairs and checked on simulated cameras. For each term of the PSF: its
+# spread where the pattern is bright and on the aperture's rim, the cycles a pixel above which that fades, and the
+# weight of its departure from 0 against one pair's misfit.
+_CONSTANT, _LINEAR, _QUADRATIC = (1.0, 0.0, 0.25, 0.8), (0.3, 0.6, 0.17, 2.4), (0.15, 0.3, 0.17, 2.4)
+_TERMS = _CONSTANT, *[_LINEAR] * 2, *[_QUADRATIC] * 3
+_HIGHLIGHT_WEIGHT = 0.05
 
 
 class CameraParameters(nn.Module):
@@ -30,13 +38,24 @@ class CameraParameters(nn.Module):
 
     pixel_gains: Tensor
 
-    def __init__(self, camera: Camera, has_black: bool, gamma: float = 1.0) -> None:
+    def __init__(self, camera: Camera, pairs: int, has_black: bool, gamma: float = 1.0) -> None:
         super().__init__()
         self.start = {name: tensor.clone() for name, tensor in camera.named_buffers()}
         self.layout, self.grid = camera.layout, camera.grid
         channels, fft_size = camera.framing.channels, size_of(camera.psfs)
         camera.knots, self.has_black = torch.tensor(KNOTS).repeat(channels, 1), has_black
+        # Where the first fit is dark, what it found is mostly noise.
+        brightness = circular_blur(circular_blur(camera.psfs[0, 0], 1).relu() ** 2, 2).relu().sqrt()
+        peak, frequencies = brightness.max(), fourier_frequencies(fft_size)
+        self.start["psfs"] *= brightness**2 / (brightness**2 + (0.06 * peak) ** 2)
+        aperture = Aperture(camera.psfs[0, 0], math.sqrt(math.prod(camera.sensor)))
+        bright, rim, fading, self.weights = torch.tensor(_TERMS).T[..., None, None, None]
+        self.envelopes = bright * (brightness + 0.005 * peak) + rim * peak * aperture.rim
+        self.detail_gains = 1 / (1 + (frequencies / fading) ** 2)
+        self.glow_gains = 0.036 * peak / (1 + (frequencies / 0.01) ** 2)
+        self.deformations = aperture.deformations()[:, None]
         shapes = {
+            "deformation": (WINDOW_TERMS[-1], len(self.deformations)),
             "detail": (WINDOW_TERMS[-1], 1, *fft_size),
             "glow": (WINDOW_TERMS[-1], 1, *fft_size),
             "dispersion": (channels, *fft_size),
@@ -52,31 +71,25 @@ class CameraParameters(nn.Module):
             "ambient": (channels, 1, 1),
             "black": (channels, 1, 1),
             "sensor_power": (),
+            "highlights": (pairs, channels, *_HIGHLIGHT_KNOTS),
         }
         self.changes = nn.ParameterDict({name: nn.Parameter(torch.zeros(shape)) for name, shape in shapes.items()})
         self.changes["gamma"].data += gamma - 1
         self.register_buffer("pixel_gains", torch.ones(channels, *camera.sensor))
         self.terms, self.dispersive = 1, False
 
-        # A PSF changes most where it is bright, so that is where its steps are largest. Where it is dark, what the
-        # first fit found is mostly noise.
-        brightness = circular_blur(circular_blur(camera.psfs[0, 0], 1).relu() ** 2, 2).relu().sqrt()
-        peak, frequencies = brightness.max(), fourier_frequencies(fft_size)
-        self.start["psfs"] *= brightness**2 / (brightness**2 + (0.06 * peak) ** 2)
-        self.envelope = brightness + 0.005 * peak
-        self.detail_gains = 1 / (1 + (frequencies / 0.25) ** 2)
-        self.glow_gains = 0.3 * peak / (1 + (frequencies / 0.01) ** 2)
-
     def write(self, camera: Camera) -> None:
         """Set the camera's tensors to differentiable functions of these parameters."""
         start, change = self.start, self.changes
         camera.windows = polynomial_windows(camera.field, self.terms)
-        psfs = self.envelope * circular_filter(change["detail"][: self.terms], self.detail_gains)
+        used = slice(self.terms)
+        psfs = self.envelopes[used] * circular_filter(change["detail"][used], self.detail_gains[used])
+        psfs = psfs + circular_filter(change["glow"][used], self.glow_gains)
+        psfs = psfs + torch.tensordot(change["deformation"][used], self.deformations, 1)
         first = start["psfs"][:1, :1]
         if self.dispersive:
-            first = first + 0.1 * self.envelope * change["dispersion"]
-        psfs = psfs + F.pad(first, (0, 0, 0, 0, 0, 0, 0, self.terms - 1))
-        camera.psfs = psfs + circular_filter(change["glow"][: self.terms], self.glow_gains)
+            first = first + 0.1 * self.envelopes[0] * change["dispersion"]
+        camera.psfs = psfs + F.pad(first, (0, 0, 0, 0, 0, 0, 0, self.terms - 1))
 
         camera.warp = 10 * spread(change["warp"], camera.field)
         camera.falloff = _gain_map(2 * change["falloff"], camera.field) * self._spill()
@@ -94,6 +107,19 @@ class CameraParameters(nn.Module):
             camera.ambient = start["ambient"] * (1 + change["ambient"])
         camera.black = (start["black"] + 0.05 * start["exposure"] * change["black"]) * self.has_black
         camera.sensor_power = (0.1 * change["sensor_power"]).exp()
+
+    def shown_light(self, camera: Camera, shrunk: Tensor, pairs: Tensor) -> Tensor:
+        """A stored scene does not say how bright its clipped parts were. Left out, that would bend the camera."""
+        pictures, knots = camera.to_field(shrunk), self.changes["highlights"][pairs]
+        clipped = (pictures.detach() - KNOTS[-3]).relu() / (1 - KNOTS[-3])
+        return camera.to_light(pictures) + clipped * spread(0.5 * knots[:, :1] + 0.15 * knots, camera.field)
+
+    def penalty(self, pairs: Tensor) -> Tensor:
+        """The prior's share of the loss of these pairs. The more pairs there are, the less it counts."""
+        change, highlights = self.changes, self.changes["highlights"]
+        departures = change["detail"][: self.terms].square().mean((1, 2, 3), keepdim=True) * self.weights[: self.terms]
+        shared = departures.sum() + self.weights[0].sum() * change["dispersion"].square().mean()
+        return shared / len(highlights) + _HIGHLIGHT_WEIGHT * highlights[pairs].square().mean()
 
     def _spill(self) -> Tensor:
         """1 inside the scene's frame; beyond it, how much of the edge's light each row and column repeats."""
