@@ -21,7 +21,7 @@ def test_least_squares_finds_a_known_psf():
     torch.manual_seed(0)
     psf, light = torch.rand(1, 1, 24, 24), torch.randn(30, 1, 12, 12)
     convolution = Convolution.of(psf, (12, 12), (20, 20))
-    assert torch.allclose(fit_psf(light, convolution(light), (24, 24), iterations=40), psf[0], atol=0.08)
+    assert torch.allclose(fit_psf(light, *[convolution(light)] * 2, (24, 24), iterations=40), psf[0], atol=0.08)
 
 
 def test_dust_is_found_and_noise_is_not():

@@ -18,6 +18,7 @@ from lensnet.errors import PairsError
 from lensnet.io.files import PathLike, check_apart, check_writable
 from lensnet.io.writing import check_format, write_image
 from lensnet.models.model import Model
+from lensnet.models.sources import open_psf
 from lensnet.options import CalibrateOptions, Reading, among, takes_options
 
 
@@ -29,7 +30,7 @@ def calibrate(
     progress: Reporter = silent,
     **options: Unpack[CalibrateOptions],
 ) -> Model:
-    """Fit an explicit camera to pairs, or to a `psf` and a folder, list or array of captures.
+    """Fit an explicit camera to pairs, to pairs and a `psf`, or to a `psf` and a folder, list or array of captures.
 
     With an `output`, the model is saved there. For pairs, a report is drawn beside it.
     """
@@ -42,8 +43,8 @@ def calibrate(
     with holding(output, overwrite), seeded(0):
         if (captures := as_captures(pairs)) is None:
             progress(Progress("Checking the pairs", 0))
-            survey = survey_pairs(open_pairs(pairs, options.get("limit"), reader))
-            survey.findings += ["The PSF was not used: a whole camera is fitted to the pairs."] * ("psf" in options)
+            known = open_psf(options["psf"], reader).module if "psf" in options else None
+            survey = survey_pairs(open_pairs(pairs, options.get("limit"), reader), known=known)
             inverse = fit_camera(survey, report=progress)
             provenance = {"prediction_errors": prediction_errors(inverse.camera, survey)}
             model = Model("calibrated", inverse, provenance, survey.statistics(inverse.camera), reader)

@@ -8,11 +8,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from lensnet.calibration.survey import Survey
-from lensnet.evaluation.scoring import held_out_scores, mean_psnr
+from lensnet.evaluation.scoring import held_out_scores
 from lensnet.io.files import PathLike, check_writable, claim
 from lensnet.io.results import check_replaceable
 from lensnet.models.model import Model
-from lensnet.networks.lite import LensNetLite
 
 
 def report_path(model_path: PathLike) -> Path:
@@ -32,15 +31,12 @@ def holding(output: PathLike | None, overwrite: bool, resume: bool = False) -> I
 
 def conclude(model: Model, survey: Survey, output: PathLike | None, started: float, overwrite: bool) -> None:
     scores = held_out_scores(model, survey.validation)
-    if isinstance(model.module, LensNetLite):
-        plain = mean_psnr(Model("", model.module.inverse, device=model.device), survey.validation)
-        if plain > scores.frame.psnr + 0.1:
-            survey.findings.append(f"The solver alone scores more, {plain:.2f} dB. Use it, or train for longer.")
     model.provenance |= {
         "made": datetime.now(UTC).isoformat(timespec="seconds"),
         "seconds": round(time.monotonic() - started, 1),
         "simulated": survey.simulated,
         "training_pairs": sum(pair.name not in survey.left_out for pair in survey.training.items),
+        "held_out": survey.simulated or bool(survey.sample.held_out),
         "validation_pairs": [pair.name for pair in survey.validation.items],
         "validation": {part: asdict(getattr(scores, part)) for part in ("frame", "region", "protocol")},
         "notes": survey.notes,

@@ -107,7 +107,9 @@ def train(
         if opened is None:
             survey = job.simulate(options.get("limit"))
         else:
-            survey = survey_pairs(opened, settings.most_pixels, recipe.needs_convolution(settings, network_settings))
+            known = given.module if given and recipe.needs == "camera" else None
+            convolves = recipe.needs_convolution(settings, network_settings)
+            survey = survey_pairs(opened, settings.most_pixels, convolves, known)
         model = job.run(survey, plan, resumed)
         if group.leads:
             conclude(model, survey, output, job.started, overwrite or resume)

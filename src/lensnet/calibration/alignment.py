@@ -1,12 +1,15 @@
-"""How captures lie to scenes, found with no PSF.
+"""How captures lie to scenes.
 
 Whatever the PSF, a convolution turns each frequency's phase by the same angle in every pair. Under the right
-orientation and scale the phase differences therefore agree across pairs, and under any other they are random.
+orientation and scale the phase differences therefore agree across pairs, and under any other they are random. Where
+the PSF is known, so is that angle, bar a shift, and one pair is enough.
 """
 
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -16,10 +19,13 @@ from lensnet.optics.fourier import Size, size_of
 from lensnet.optics.framing import turn
 from lensnet.optics.resampling import resize
 
+Orientations = tuple[tuple[int, bool], ...]  # quarter turns, and whether mirrored
+
 _THUMBNAIL = 96
 _ORIENTATIONS = tuple(itertools.product(range(4), (False, True)))
 _EXTENTS = (0.12, 2.0)  # of a scene's side, in the sensor's longer side
 _SEARCHES = ((8, 0.06), (16, 0.015), (28, 0.004))  # highest frequency in cycles a frame, and relative step in scale
+_WITH_PSF = ((12, 0.04), *_SEARCHES[1:])  # one pair needs more frequencies to stand out
 _MATCHING_CYCLES = 12
 _CONVINCING = 8.0  # standard deviations; the best of all wrong guesses reaches about 5
 
@@ -57,49 +63,75 @@ class _Background:
         return (thumbnails - self.mean).mean((1, 2), keepdim=True)
 
 
-def find_placement(captures: Tensor, scenes: Tensor) -> Placement | None:
+def find_placement(captures: Tensor, scenes: Tensor, psf: Tensor | None = None) -> Placement | None:
     """Search all orientations and scales of these thumbnails, coarse to fine. None if no convolution explains them."""
-    captures, scenes = _Background(captures).remove(captures), _Background(scenes).remove(scenes)
-    reached, step = _SEARCHES[0]
+    if psf is not None:  # a few pairs leave the orientation open until the finest frequencies
+        each = (_coarse_to_fine(partial(_search, captures, scenes, psf), (way,), _WITH_PSF)[0] for way in _ORIENTATIONS)
+        *_, rival, found = sorted(each, key=lambda placement: placement.evidence)
+        return found if found.evidence > max(_CONVINCING, rival.evidence + 2) else None
+    search = partial(_search, _Background(captures).remove(captures), _Background(scenes).remove(scenes), None)
+    found, reached = _coarse_to_fine(search, _ORIENTATIONS, _SEARCHES)
+    # Any linear camera follows a scene's mean and coarsest shading, but those agree in other orientations as well.
+    others = tuple(way for way in _ORIENTATIONS if way != (found.quarter_turns, found.mirrored))
+    rival = search(others, torch.tensor(found.extent[:1]), torch.tensor(found.extent[1:]), reached)
+    return found if found.evidence > max(_CONVINCING, 2 * rival.evidence) else None
+
+
+def _coarse_to_fine(
+    search: Callable[..., Placement], orientations: Orientations, searches: tuple[tuple[int, float], ...]
+) -> tuple[Placement, int]:
+    """Also the highest frequency that told anything."""
+    reached, step = searches[0]
     extents = torch.arange(math.log(_EXTENTS[0]), math.log(_EXTENTS[1]), step).exp()
-    found = _search(captures, scenes, _ORIENTATIONS, extents, extents, reached)
-    for (_, last_step), (cycles, step) in itertools.pairwise(_SEARCHES):
+    found = search(orientations, extents, extents, reached)
+    for (_, last_step), (cycles, step) in itertools.pairwise(searches):
         nearby = (step * torch.arange(-round(last_step / step) - 1, round(last_step / step) + 2)).exp()
         orientation = ((found.quarter_turns, found.mirrored),)
-        finer = _search(captures, scenes, orientation, found.extent[0] * nearby, found.extent[1] * nearby, cycles)
+        finer = search(orientation, found.extent[0] * nearby, found.extent[1] * nearby, cycles)
         if finer.evidence < 0.7 * found.evidence:  # these frequencies hold only noise
             break
         found, reached = finer, cycles
-    # Any linear camera follows a scene's mean and coarsest shading, but those agree in other orientations as well.
-    others = tuple(way for way in _ORIENTATIONS if way != (found.quarter_turns, found.mirrored))
-    rival = _search(captures, scenes, others, torch.tensor(found.extent[:1]), torch.tensor(found.extent[1:]), reached)
-    return found if found.evidence > max(_CONVINCING, 2 * rival.evidence) else None
+    return found, reached
 
 
 def _search(
     captures: Tensor,
     scenes: Tensor,
-    orientations: tuple[tuple[int, bool], ...],
+    psf: Tensor | None,
+    orientations: Orientations,
     heights: Tensor,
     widths: Tensor,
     cycles: int,
 ) -> Placement:
     cycles = _resolved(cycles, size_of(captures))
-    captured = torch.stack([_capture_phases(turn(captures, *way), cycles) for way in orientations]).permute(2, 1, 0)
-    coherence = torch.stack(
-        [
-            (_scene_phases(scenes, float(height), widths, cycles).conj().permute(2, 0, 1) @ captured)
-            .abs()
-            .square()
-            .mean(0)
-            for height in heights
-        ]
-    )
-    # At chance, the squared sum of N unit phases is about N: a little more, as two patterns were taken out.
+
+    def phases(images: Tensor) -> Tensor:
+        return torch.stack([_capture_phases(turn(images, *way), cycles) for way in orientations]).permute(2, 1, 0)
+
+    captured = phases(captures) if psf is None else phases(captures) * phases(psf).conj()
     frequencies, count = captured.shape[:2]
-    evidence = (coherence / (count * (1 + 1.3 / (count - 2))) - 1) * math.sqrt(frequencies / 3)
+
+    def weigh(height: Tensor) -> Tensor:
+        sums = _scene_phases(scenes, float(height), widths, cycles).conj().permute(2, 0, 1) @ captured
+        if psf is not None:
+            spectra = sums.new_zeros(2 * cycles + 1, cycles + 1, *sums.shape[1:])
+            spectra[_telling(cycles)] = sums
+            padded = F.pad(spectra.movedim((0, 1), (2, 3)), (0, 0, 0, cycles)).roll(-cycles, 2)
+            by_shift = torch.fft.ifft2(padded, (3 * cycles + 1,) * 2, norm="forward").real
+            return by_shift.amax((2, 3)) / math.sqrt(frequencies * count / 2)
+        # At chance, the squared sum of N unit phases is about N: a little more, as two patterns were taken out.
+        return (sums.abs().square().mean(0) / (count * (1 + 1.3 / (count - 2))) - 1) * math.sqrt(frequencies / 3)
+
+    evidence = torch.stack([weigh(height) for height in heights])
     row, column, way = (int(index) for index in torch.unravel_index(evidence.argmax(), evidence.shape))
     return Placement(*orientations[way], (float(heights[row]), float(widths[column])), float(evidence.max()))
+
+
+def fits_psf(capture: Tensor, scene: Tensor, psf: Tensor, placement: Placement) -> bool:
+    """For the thumbnails of one pair. With nothing left to search, chance reaches less."""
+    way, (height, width) = (placement.quarter_turns, placement.mirrored), torch.tensor(placement.extent)[:, None]
+    evidence = (_search(capture[None], scene[None], psf, (way,), height, width, n).evidence for n, _ in _WITH_PSF)
+    return max(evidence) > _CONVINCING - 2
 
 
 class Matcher:
@@ -163,9 +195,13 @@ def _scene_phases(images: Tensor, height: float, widths: Tensor, cycles: int) ->
     down, across = torch.arange(-cycles, cycles + 1), torch.arange(cycles + 1)
     rows = _waves(down, images.shape[1], torch.tensor([height]))[0] @ images.to(torch.complex64)
     spectra = torch.einsum("nkx,wlx->wnkl", rows, _waves(across, images.shape[2], widths))
-    # The lowest frequencies agree under any placement, and half of the first column repeats the other half.
-    telling = (torch.hypot(down[:, None].float(), across.float()) > 2) & ((across > 0) | (down[:, None] > 0))
-    return spectra[..., telling].sgn()
+    return spectra[..., _telling(cycles)].sgn()
+
+
+def _telling(cycles: int) -> Tensor:
+    """The lowest frequencies agree under any placement, and half of the first column repeats the other half."""
+    down, across = torch.arange(-cycles, cycles + 1)[:, None], torch.arange(cycles + 1)
+    return (down**2 + across**2 > 4) & ((across > 0) | (down > 0))
 
 
 def _capture_phases(captures: Tensor, cycles: int) -> Tensor:

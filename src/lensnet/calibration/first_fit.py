@@ -8,7 +8,7 @@ from torch import Tensor
 
 from lensnet.calibration.field_of_view import field_around
 from lensnet.calibration.misfit import Misfit, relative_errors
-from lensnet.calibration.psf_fit import denoise_psf, fit_psf
+from lensnet.calibration.psf_fit import denoise_psf, fit_psf, place_psf
 from lensnet.calibration.sample import Sample
 from lensnet.calibration.screen import room_light
 from lensnet.optics.camera import Camera, CameraLayout
@@ -47,7 +47,10 @@ def first_camera(sample: Sample) -> Camera:
 
 
 class _Trial:
-    """A least-squares fit to luminance. Taking out the mean pair takes out the black level, which is not yet known."""
+    """A least-squares fit to luminance. Taking out the mean pair takes out the black level, which is not yet known.
+
+    A measured PSF is its start, and all that it has from very few pairs.
+    """
 
     def __init__(self, sample: Sample, binning: int, fft_share: float) -> None:
         framing = sample.framing
@@ -68,8 +71,17 @@ class _Trial:
         self.blank.visible(in_frame := torch.zeros(self.blank.field)).fill_(1)
         light = self.blank.to_field(resize(sample.scenes[chosen].mean(1, keepdim=True), self.blank.grid))
         captures = bin_pixels(sample.captures[chosen].mean(1, keepdim=True), binning) / self.exposure
-        self.light, self.captures = (images - images[: self.count].mean(0) for images in (light * in_frame, captures))
-        self.psf = self._fit(self.captures[: self.count])
+        self.light, self.captures, self.enough = light * in_frame, captures, bool(sample.held_out)
+        self.darkest = float(bin_pixels(sample.captures[chosen], 4 * binning).amin())
+        if self.enough:
+            self.light, self.captures = (both - both[: self.count].mean(0) for both in (self.light, self.captures))
+        own = slice(self.count)
+        self.measured = self.psf = torch.zeros(1, *self.fft_size)
+        if sample.psf is not None:
+            pattern = bin_pixels(sample.psf, binning)[0]
+            self.measured = self.psf = place_psf(pattern, self.light[own], self.captures[own], self.fft_size)
+        if self.enough:
+            self.psf = self.measured + self._fit(self.residuals(self.measured, own))
 
     def residuals(self, psf: Tensor, pairs: slice) -> Tensor:
         return self.captures[pairs] - self.blank.but(psfs=psf[None]).convolution()(self.light[pairs])
@@ -79,18 +91,19 @@ class _Trial:
         return float(relative_errors(unseen - self.residuals(self.psf, self.unseen), unseen)[:, -1].median()) < 0.8
 
     def camera(self) -> Camera:
-        # Fitting the residuals under alternating signs shows what noise alone does to the fit. The fit has used up
-        # about three pairs' worth of them.
-        signs = 1 - 2 * (torch.arange(self.count) % 2)[:, None, None, None]
-        noise = self.residuals(self.psf, slice(self.count)) * signs * 1.3 * math.sqrt(self.count / (self.count - 3))
-        psf = denoise_psf(self.psf, self._fit(noise))
-
         scenes, captures = (means[: self.count] for means in self.means)
-        slope = captures.std(0) / scenes.std(0).clamp(min=1e-6)
-        black = (captures.mean(0) - slope * scenes.mean(0)).mean().clamp(0, float(captures.min()))
+        psf, black = self.psf, torch.tensor(0.5 * self.darkest)
+        if self.enough:
+            # Fitting the residuals under alternating signs shows what noise alone does to the fit. The fit has used up
+            # about three pairs' worth of them.
+            signs = 1 - 2 * (torch.arange(self.count) % 2)[:, None, None, None]
+            noise = self.residuals(psf, slice(self.count)) * signs * 1.3 * math.sqrt(self.count / (self.count - 3))
+            psf = self.measured + denoise_psf(psf - self.measured, self._fit(noise))
+            slope = captures.std(0) / scenes.std(0).clamp(min=1e-6)
+            black = (captures.mean(0) - slope * scenes.mean(0)).mean().clamp(0, float(captures.min()))
         balance = (captures.mean(0) - black) / scenes.mean(0).clamp(min=1e-3)
         colour = torch.diag(balance / balance.mean().clamp(min=1e-12))
         return self.blank.but(psfs=psf[None], black=black.view(1, 1, 1), colour=colour, exposure=self.exposure)
 
     def _fit(self, captures: Tensor) -> Tensor:
-        return fit_psf(self.light[: self.count], captures, self.fft_size)
+        return fit_psf(self.light[: self.count], captures, self.captures[: self.count], self.fft_size)

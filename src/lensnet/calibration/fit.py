@@ -16,10 +16,11 @@ from lensnet.calibration.screen import ambient_meter
 from lensnet.calibration.statistics import fit_output_correction, measure_noise, measure_scenes
 from lensnet.calibration.survey import Survey
 from lensnet.calibration.tuning import tune_inverse
-from lensnet.optics.camera import aligned
+from lensnet.optics.camera import Camera, aligned
 from lensnet.optics.resampling import bin_pixels, resize, shrink
 from lensnet.optics.tone import KNOTS
-from lensnet.solvers.deconvolver import Deconvolver
+from lensnet.solvers.deconvolver import Deconvolver, SolverSettings
+from lensnet.solvers.prior import Prior
 
 _CHUNK = 8
 _STEADY = 0.06  # the median departure of the pairs' gains; real pairs at one exposure have up to 0.05
@@ -34,10 +35,13 @@ class _Stage:
 
 
 _STAGES = (_Stage(1, 80, -0.02), _Stage(3, 120, -0.01), _Stage(6, 120, 0.007))
+_FEW_STAGES = (_Stage(1, 40, 0), _Stage(3, 80, 0))
 
 
 def fit_camera(survey: Survey, deadline: float = math.inf, report: Reporter = silent) -> Deconvolver:
     report(Progress("Calibrating", 0))
+    if not survey.sample.held_out:
+        return _fit_to_few(survey.sample, deadline)
     fit = _Fit(survey.sample, exposure_varies=False)
     growing = fit.grow(_STAGES[0], share_of_time(deadline, 1 / len(_STAGES)))
     if (automatic := survey.sample.screen.automatic_exposure) or fit.gain_scatter() > _STEADY:
@@ -53,6 +57,18 @@ def fit_camera(survey: Survey, deadline: float = math.inf, report: Reporter = si
         report(Progress("Calibrating", done / (len(_STAGES) + 1)))
         growing = growing and fit.grow(stage, share_of_time(deadline, 1 / (len(_STAGES) - done)))
     return fit.finished(deadline)
+
+
+def _fit_to_few(sample: Sample, deadline: float) -> Deconvolver:
+    """No pair is left to measure the error on, so it is taken to be that of one PSF, and scenes to be any."""
+    fit = _Fit(sample, exposure_varies=sample.screen.automatic_exposure)
+    for done, stage in enumerate(_FEW_STAGES):
+        fit.grow(stage, share_of_time(deadline, 1 / (len(_FEW_STAGES) - done)))
+    camera = fit.finished_camera()
+    camera.noise_growth = torch.tensor([1.0, 0.0])
+    inverse = Deconvolver(camera, Prior.natural(camera.field, camera.sensor, camera.framing.channels), SolverSettings())
+    inverse.settle_noise(camera.preprocess(camera.framing.to_capture(sample.captures))[0])
+    return inverse
 
 
 class _Fit:
@@ -103,20 +119,28 @@ class _Fit:
         return replace(self.sample, captures=aligned(captures, resize(predicted, self.camera.framing.sensor)))
 
     @torch.no_grad()
-    def finished(self, deadline: float) -> Deconvolver:
-        predicted, sample = self._predict(self._with_pixel_gains(), slice(-48, None)), self.sample
-        parts = {name: tensor.clone() for name, tensor in self.camera.state_dict().items()}
-        camera, natural = self.camera.but(**parts), sample.screen.natural(sample.scenes[sample.fitted])[:64]
+    def finished_camera(self) -> Camera:
+        self._with_pixel_gains().write(self.camera)
+        camera = self.camera.but(**{name: tensor.clone() for name, tensor in self.camera.state_dict().items()})
         camera.psfs = camera.psfs.expand(-1, camera.framing.channels, -1, -1).contiguous()
+        if self.exposure_varies:
+            light = camera.with_ambient(self._linear(self.captures[-48:]))
+            camera.layout = replace(camera.layout, level=float(light.mean((1, 2, 3)).median()))
+        return camera
+
+    @torch.no_grad()
+    def finished(self, deadline: float) -> Deconvolver:
+        camera, sample = self.finished_camera(), self.sample
+        predicted = torch.cat([camera.predict(chunk) for chunk in self.scenes[-48:].split(_CHUNK)])
+        natural = sample.screen.natural(sample.scenes[sample.fitted])[:64]
         shrunk, predicted = resize(natural, camera.grid).clamp(0, 1), self._linear(predicted)
         measured = sample.screen.in_single_frames(self._linear(self.captures[-48:]), predicted)
-        prior, unseen = measure_scenes(camera, shrunk), slice(-sample.held_out, None)
+        prior, unseen = measure_scenes(camera, shrunk), sample.unseen
         measure_noise(camera, predicted, measured, unseen)
         fit_output_correction(camera, shrunk, natural)
-        if self.exposure_varies:
-            camera.layout = replace(camera.layout, level=float(camera.with_ambient(measured).mean((1, 2, 3)).median()))
-            camera.ambient_meter = ambient_meter(camera, prior) if camera.ambient.numel() else camera.ambient
-        pictures, trials = camera.to_field(self.scenes[sample.unseen]), measured[unseen]
+        if self.exposure_varies and camera.ambient.numel():
+            camera.ambient_meter = ambient_meter(camera, prior)
+        pictures, trials = camera.to_field(self.scenes[unseen]), measured[unseen]
         if sample.screen.patterns is not None:  # natural scenes under the real errors
             pictures, errors = camera.to_field(shrunk[:4]), (measured - predicted)[-4:]
             trials = camera.operator()(camera.to_light(pictures)) + errors
@@ -140,6 +164,8 @@ class _Fit:
         return self.camera.linearise((captures - self.camera.black) / self.camera.exposure)
 
     def _with_pixel_gains(self) -> CameraParameters:
+        if not self.sample.held_out:  # nothing would tell dust from noise
+            return self.parameters
         plain, dusty, fitted = copy.deepcopy(self.parameters), copy.deepcopy(self.parameters), self.sample.fitted
         plain.pixel_gains = torch.ones_like(plain.pixel_gains)
         predicted = self._predict(plain, fitted)

@@ -13,18 +13,19 @@ from lensnet.optics.fourier import (
     power_spectrum,
     size_of,
 )
+from lensnet.optics.point_source import psf_kernel
 
 _RIDGE = 0.3  # in pairs
 
 
-def fit_psf(light: Tensor, measurements: Tensor, fft_size: Size, iterations: int = 12) -> Tensor:
+def fit_psf(light: Tensor, measurements: Tensor, typical: Tensor, fft_size: Size, iterations: int = 12) -> Tensor:
     """The PSF, of the FFT's size, that best turns N x 1 x h x w light into N x 1 x H x W measurements.
 
-    Each frequency counts by its relative error. Unweighted, the lowest ones, which hold nearly all of the energy and
-    of the model's error, would decide everything.
+    Each frequency counts by its error against `typical` measurements. Unweighted, the lowest ones, which hold nearly
+    all of the energy and of the model's error, would decide everything.
     """
     height, width = size_of(measurements)
-    weights = 1 / power_spectrum(measurements)
+    weights = 1 / power_spectrum(typical)
     spectra = torch.fft.rfft2(light, fft_size)
     conjugates = spectra.conj().resolve_conj()
     coverage = height * width / (fft_size[0] * fft_size[1])
@@ -49,6 +50,25 @@ def fit_psf(light: Tensor, measurements: Tensor, fft_size: Size, iterations: int
         length = progress / (direction * response).sum()
         psf, residual = psf + length * direction, residual - length * response
     return psf
+
+
+def place_psf(pattern: Tensor, light: Tensor, measurements: Tensor, fft_size: Size) -> Tensor:
+    """A measured 1 x H x W PSF on the FFT's size, under the shift and the gain that best explain the measurements."""
+    (height, width), weights = size_of(measurements), 1 / power_spectrum(measurements)
+    weights[:, :2, :2] = 0  # the black level lies there
+    weighted, spectrum = cosine_filter(measurements, weights), torch.fft.rfft2(pattern, fft_size)
+    unmoved = torch.fft.rfft2(light, fft_size) * spectrum
+    correlation = torch.fft.irfft2((torch.fft.rfft2(weighted, fft_size) * unmoved.conj()).sum((0, 1)), fft_size)
+    row, column = (int(index) for index in torch.unravel_index(correlation.argmax(), fft_size))
+    around = correlation.roll((1 - row, 1 - column), (0, 1))[:3, :3]
+    down, across = (float((a - c) / (2 * (a - 2 * b + c))) for a, b, c in (around[:, 1], around[1]))  # a parabola's top
+    psf = psf_kernel(pattern, fft_size, (-row - down, -column - across))
+    predicted = torch.fft.irfft2(torch.fft.rfft2(light, fft_size) * torch.fft.rfft2(psf), fft_size)[
+        ..., :height, :width
+    ]
+    # Fine detail is the least alike, so least squares would make the PSF too dim. The coarse shading says how bright.
+    own, theirs = (images - images.mean((2, 3), keepdim=True) for images in (predicted, measurements))
+    return psf * (own * theirs).sum().relu() / own.square().sum()
 
 
 def denoise_psf(psf: Tensor, chance: Tensor) -> Tensor:

@@ -19,7 +19,7 @@ from lensnet.optics.fourier import (
     size_of,
 )
 from lensnet.optics.operators import WINDOW_TERMS, polynomial_windows
-from lensnet.optics.resampling import spread
+from lensnet.optics.resampling import radial_offsets, spread
 from lensnet.optics.tone import KNOTS
 
 _MAP_KNOTS, _HIGHLIGHT_KNOTS = (5, 7), (14, 24)
@@ -31,6 +31,13 @@ _BATCH = 2
 _CONSTANT, _LINEAR, _QUADRATIC = (1.0, 0.0, 0.25, 0.8), (0.3, 0.6, 0.17, 2.4), (0.15, 0.3, 0.17, 2.4)
 _TERMS = _CONSTANT, *[_LINEAR] * 2, *[_QUADRATIC] * 3
 _HIGHLIGHT_WEIGHT = 0.05
+# These have so few values that a handful of pairs settles them, so their prior falls with the square of the pairs.
+_FEW_VALUED = {
+    **dict.fromkeys(("warp", "falloff", "shading", "colour", "slopes", "glare", "sensor_power"), 0.05),
+    "deformation": 0.02,
+    "gamma": 0.01,
+}
+_CORNER_LOSS = 0.7  # where the falloff starts: every sensor sees oblique light more dimly
 
 
 class CameraParameters(nn.Module):
@@ -53,6 +60,8 @@ class CameraParameters(nn.Module):
         self.envelopes = bright * (brightness + 0.005 * peak) + rim * peak * aperture.rim
         self.detail_gains = 1 / (1 + (frequencies / fading) ** 2)
         self.glow_gains = 0.036 * peak / (1 + (frequencies / 0.01) ** 2)
+        self.vignetting = 1 / (1 + _CORNER_LOSS * radial_offsets(camera.field).square().sum(0))
+        self.vignetting /= self.vignetting.mean()
         self.deformations = aperture.deformations()[:, None]
         shapes = {
             "deformation": (WINDOW_TERMS[-1], len(self.deformations)),
@@ -75,6 +84,7 @@ class CameraParameters(nn.Module):
         }
         self.changes = nn.ParameterDict({name: nn.Parameter(torch.zeros(shape)) for name, shape in shapes.items()})
         self.changes["gamma"].data += gamma - 1
+        self.means = {name: self.changes[name].detach().clone() for name in _FEW_VALUED}
         self.register_buffer("pixel_gains", torch.ones(channels, *camera.sensor))
         self.terms, self.dispersive = 1, False
 
@@ -92,7 +102,7 @@ class CameraParameters(nn.Module):
         camera.psfs = psfs + F.pad(first, (0, 0, 0, 0, 0, 0, 0, self.terms - 1))
 
         camera.warp = 10 * spread(change["warp"], camera.field)
-        camera.falloff = _gain_map(2 * change["falloff"], camera.field) * self._spill()
+        camera.falloff = _gain_map(2 * change["falloff"], camera.field) * self.vignetting * self._spill()
         camera.flat = _gain_map(change["shading"], camera.sensor) * self.pixel_gains
         camera.colour = start["colour"] + 0.3 * change["colour"]
 
@@ -119,7 +129,10 @@ class CameraParameters(nn.Module):
         change, highlights = self.changes, self.changes["highlights"]
         departures = change["detail"][: self.terms].square().mean((1, 2, 3), keepdim=True) * self.weights[: self.terms]
         shared = departures.sum() + self.weights[0].sum() * change["dispersion"].square().mean()
-        return shared / len(highlights) + _HIGHLIGHT_WEIGHT * highlights[pairs].square().mean()
+        few = sum(weight * (change[name] - self.means[name]).square().sum() for name, weight in _FEW_VALUED.items())
+        return (shared + few / len(highlights)) / len(highlights) + _HIGHLIGHT_WEIGHT * highlights[
+            pairs
+        ].square().mean()
 
     def _spill(self) -> Tensor:
         """1 inside the scene's frame; beyond it, how much of the edge's light each row and column repeats."""

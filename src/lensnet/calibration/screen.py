@@ -19,6 +19,7 @@ from lensnet.solvers.prior import Prior
 
 _GAMMA = 2.2  # sRGB's, which screens follow
 _FEWEST_PHOTOGRAPHS = 8  # that say more of natural scenes than drawn ones do
+_FEWEST_SCENES = 4  # that say more of a user's scenes
 _DRAWN = 48
 _GAIN_VARIANCE = 0.25  # of automatic exposure's gain, as photographs differ in brightness by about half
 _METERED = 12  # cosine coefficients a side; the room's light is a broad blur
@@ -46,9 +47,8 @@ class Screen:
 
     def natural(self, scenes: Tensor) -> Tensor:
         """The photographs among the first pairs' `scenes`, or drawn scenes where there are too few."""
-        if self.patterns is None:
-            return scenes
-        if len(photographs := scenes[~self.patterns[: len(scenes)]]) >= _FEWEST_PHOTOGRAPHS:
+        photographs = scenes if self.patterns is None else scenes[~self.patterns[: len(scenes)]]
+        if len(photographs) >= (_FEWEST_SCENES if self.patterns is None else _FEWEST_PHOTOGRAPHS):
             return photographs
         with seeded(0):
             return torch.stack([procedural_scene(size_of(scenes), scenes.shape[1]) for _ in range(_DRAWN)])

@@ -1,7 +1,10 @@
 """Looks over a set of pairs for what goes wrong in collecting them, and mends it or names it."""
 
 import math
+import warnings
 from dataclasses import dataclass, field, replace
+from statistics import fmean
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -12,6 +15,7 @@ from lensnet.calibration.alignment import (
     capture_thumbnails,
     find_channel_order,
     find_placement,
+    fits_psf,
     scene_thumbnails,
 )
 from lensnet.calibration.field_of_view import picture_region
@@ -20,7 +24,7 @@ from lensnet.calibration.screen import Screen
 from lensnet.calibration.stack import Stack, exposure_fault, read_stack
 from lensnet.data.layouts import open_pairs
 from lensnet.data.pairs import Pair, Pairs, digest, readable
-from lensnet.errors import PairsError, list_some
+from lensnet.errors import LensnetWarning, PairsError, list_some
 from lensnet.io.exif import exposure_tag
 from lensnet.io.reading import Reader
 from lensnet.models.fingerprint import learn_fingerprint
@@ -28,14 +32,17 @@ from lensnet.models.statistics import CaptureStatistics
 from lensnet.models.units import learn_units
 from lensnet.optics.camera import Camera
 from lensnet.optics.fourier import cosine_frequencies, size_of, to_cosine
-from lensnet.optics.framing import Framing
-from lensnet.optics.point_source import is_dark
-from lensnet.optics.resampling import MOST_PIXELS, bin_pixels, resize, to_array, to_tensor
+from lensnet.optics.framing import Framing, turn
+from lensnet.optics.point_source import imprint, is_dark
+from lensnet.optics.resampling import MOST_PIXELS, bin_pixels, match_channels, resize, to_array, to_tensor
+from lensnet.solvers.deconvolver import SolverSettings
+from lensnet.solvers.reconstructor import Reconstructor
 
 FEWEST_PAIRS = 6
 _SAMPLE_PAIRS = 192  # the most that are held in memory
 _VALIDATION_PAIRS = 64  # of a published split
 _SEARCH_PAIRS = 40
+_IMPRINTED = 3.0  # standard deviations; a camera's own captures have over 10
 _LAGS = (1, -1, 2, -2)
 
 
@@ -44,7 +51,7 @@ class Survey:
     sample: Sample
     training: Pairs  # those beyond the sample have yet to pass `admits`
     validation: Pairs
-    matcher: Matcher | None  # none if the pairs are no convolution
+    matcher: Matcher | None  # none if the pairs are no convolution, or too few to check each other
     checked: frozenset[Pair]
     findings: list[str]
     left_out: dict[str, str] = field(default_factory=dict)  # the reason for each pair's name
@@ -97,10 +104,17 @@ class Survey:
         return "" if matches else _mismatch(capture[0])
 
 
-def survey_pairs(pairs: Pairs, most_pixels: int = MOST_PIXELS, needs_convolution: bool = True) -> Survey:
-    _require_enough(pairs, len(pairs), {})
+def survey_pairs(
+    pairs: Pairs, most_pixels: int = MOST_PIXELS, needs_convolution: bool = True, known: Reconstructor | None = None
+) -> Survey:
+    """What is `known` of the camera gives its PSF, beside which one pair will do."""
+    fewest = FEWEST_PAIRS if known is None else 1
+    _require_enough(pairs, len(pairs), fewest, {})
     stack, findings = read_stack(pairs.spread(_SAMPLE_PAIRS), most_pixels), []
-    _require_enough(pairs, len(stack.pairs), stack.faults)
+    _require_enough(pairs, len(stack.pairs), fewest, stack.faults)
+    psf = None if known is None else _stored_psf(known, stack)
+    if psf is not None and len(stack.pairs) < FEWEST_PAIRS:
+        return _survey_few(stack, psf)
     placement = _place(stack)
     if placement is None and (lag := _find_lag(pairs, most_pixels)):
         findings.append(
@@ -140,15 +154,16 @@ def survey_pairs(pairs: Pairs, most_pixels: int = MOST_PIXELS, needs_convolution
         if pair.name in strangers
     }
     good = [index for index, matches in enumerate(matching) if matches]
-    _require_enough(pairs, len(good), left_out)
+    _require_enough(pairs, len(good), FEWEST_PAIRS, left_out)
 
     # Every run splits alike, so calibration never sees the validation pairs of a later training.
     order = [good[index] for index in torch.randperm(len(good), generator=torch.Generator().manual_seed(0))]
     held_out = min(max(2, len(good) // 12), 16)
     framing = _frame(stack, placement, good)
-    scenes = torch.cat([framing.to_grid(stack.scenes[index : index + 1]) for index in order])
-    screen = Screen.of(pairs.collected, [stack.pairs.items[index].name for index in order], framing)
-    sample = Sample(framing, framing.arrange(stack.captures[order]), scenes, held_out, screen)
+    sample = _sample(stack, framing, order, held_out, psf)
+    if psf is not None and not _bears(stack.captures[order[:8]], psf):
+        sample = replace(sample, psf=None)
+        findings.append("The captures bear no trace of the given PSF, so it was not used.")
     validation = pairs.having(stack.pairs.items[index] for index in order[-held_out:])
     excluded = {pair.name for pair in validation.items} | left_out.keys()
     training = pairs.having(pair for pair in pairs.items if pair.name not in excluded)
@@ -160,6 +175,50 @@ def survey_pairs(pairs: Pairs, most_pixels: int = MOST_PIXELS, needs_convolution
     )
 
 
+def _survey_few(stack: Stack, psf: Tensor) -> Survey:
+    """Too few to check each other, or to hold any out. Each is checked against the PSF."""
+    _check_folders(stack)
+    pairs, thumbnails = stack.pairs, (capture_thumbnails(stack.captures), scene_thumbnails(stack.scenes))
+    if (placement := find_placement(*thumbnails, pattern := capture_thumbnails(psf))) is None:
+        raise PairsError(
+            f"{pairs.source}: the PSF does not turn these scenes into their captures at any orientation or size. Check "
+            f"that all are of one camera, and give a scene with more detail, or {FEWEST_PAIRS} pairs or more."
+        )
+    good = [index for index, pair in enumerate(zip(*thumbnails, strict=True)) if fits_psf(*pair, pattern, placement)]
+    left_out = {
+        pair.name: _mismatch(stack.captures[index]) for index, pair in enumerate(pairs.items) if index not in good
+    }
+    _require_enough(pairs, len(good), 1, left_out)
+    framing, kept = _frame(stack, placement, good), pairs.having(pairs.items[index] for index in good)
+    findings = [*_describe(framing), "There are too few pairs to hold any out, so these scores flatter the model."]
+    sample = _sample(stack, framing, good, 0, psf)
+    return Survey(sample, kept, kept, None, frozenset(kept.items), findings, stack.faults | left_out, stack.digests)
+
+
+def _sample(stack: Stack, framing: Framing, order: list[int], held_out: int, psf: Tensor | None) -> Sample:
+    scenes = torch.cat([framing.to_grid(stack.scenes[index : index + 1]) for index in order])
+    screen = Screen.of(stack.pairs.collected, [stack.pairs.items[index].name for index in order], framing)
+    psf = None if psf is None else turn(psf, framing.quarter_turns, framing.mirrored)
+    return Sample(framing, framing.arrange(stack.captures[order]), scenes, held_out, screen, psf)
+
+
+def central_psf(known: Reconstructor, capture: Tensor, binning: int) -> Tensor:
+    """1 x C x H x W, as the file of a 1 x C x H x W capture would hold it, at any resolution."""
+    with warnings.catch_warnings(action="ignore", category=LensnetWarning):  # they would speak of --binning
+        plain = known.with_solver(SolverSettings("wiener", binning=binning)).suited_to(capture)
+    plain.check(capture, "A capture")
+    return plain.framing.unarrange(match_channels(cast(Tensor, plain.psf())[None], plain.framing.channels))
+
+
+def _stored_psf(known: Reconstructor, stack: Stack) -> Tensor:
+    psf = central_psf(known, to_tensor(stack.pairs.items[0].capture.read())[None], stack.binning)
+    return resize(psf.mean(1, keepdim=True), size_of(stack.captures))
+
+
+def _bears(captures: Tensor, psf: Tensor) -> bool:
+    return fmean(imprint(psf[0], capture) for capture in captures) > _IMPRINTED
+
+
 def _mismatch(capture: Tensor) -> str:
     return "the capture is black" if _is_black(capture) else "the capture does not match its scene"
 
@@ -168,12 +227,11 @@ def _is_black(capture: Tensor) -> bool:
     return is_dark(capture, lambda: None)
 
 
-def _require_enough(pairs: Pairs, usable: int, faults: dict[str, str]) -> None:
-    if usable < FEWEST_PAIRS:
+def _require_enough(pairs: Pairs, usable: int, fewest: int, faults: dict[str, str]) -> None:
+    if usable < fewest:
         cause = "".join(f" In {name}, {fault}." for name, fault in list(faults.items())[:2])
-        raise PairsError(
-            f"{pairs.source} gives {usable} usable pairs.{cause} Collect at least {FEWEST_PAIRS} good ones."
-        )
+        otherwise = ", or give the camera's PSF beside fewer" * (0 < usable < FEWEST_PAIRS)
+        raise PairsError(f"{pairs.source} gives {usable} usable pairs.{cause} Collect at least {fewest}{otherwise}.")
 
 
 def _check_folders(stack: Stack) -> None:
@@ -202,15 +260,16 @@ def _find_lag(pairs: Pairs, most_pixels: int) -> int:
 def _frame(stack: Stack, placement: Placement | None, good: list[int]) -> Framing:
     channels = stack.captures.shape[1]
     colours = (images.mean((2, 3))[good] for images in (stack.captures, stack.scenes))
+    many = len(good) >= FEWEST_PAIRS  # fewer may all be dark in one place, or alike in colour
     region = picture_region(resize(stack.scenes.amax((0, 1))[None, None], stack.scene_size)[0, 0])
     framing = Framing(
         capture_size=stack.capture_size,
         scene_size=stack.scene_size,
         channels=channels,
         grid=size_of(stack.captures),
-        region=region,
+        region=region if many else (0, 0, *stack.scene_size),
         binning=stack.binning,
-        channel_order=find_channel_order(*colours) if channels == 3 else (0, 1, 2),
+        channel_order=find_channel_order(*colours) if channels == 3 and many else (0, 1, 2),
         scenes_vary_in_size=stack.scenes_vary_in_size,
     )
     if placement is None:

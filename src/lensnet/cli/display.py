@@ -126,8 +126,11 @@ def show_outcome(model: "Model", output: Path) -> None:
     say(f"{model.method}: {work}, {provenance['seconds']:.0f} s.")
     for part, name in (("frame", "whole frame"), ("region", "picture region")):
         score = provenance["validation"][part]
-        held_out = len(provenance["validation_pairs"])
-        say(f"{held_out} held-out {kind}, {name}: {score['psnr']:.2f} dB, SSIM {score['ssim']:.3f}")
+        held_out, role = (
+            len(provenance["validation_pairs"]),
+            "held-out" if provenance.get("held_out", True) else "fitted",
+        )
+        say(f"{held_out} {role} {kind}, {name}: {score['psnr']:.2f} dB, SSIM {score['ssim']:.3f}")
     say(f"Wrote {output} and {report_path(output)}")
 
 

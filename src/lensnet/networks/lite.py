@@ -32,12 +32,14 @@ class LiteSettings:
     depth: int = 3  # stages
     solver_iterations: int = 0  # of the calibrated inverse, before the first stage; 0 lets training choose
     most_gain: float = 4.0  # by which dim light is raised for the refiners, and lowered again after them
+    solver_share: float = 0.0  # of the calibrated inverse in the result, where training has not surpassed it
 
     def __post_init__(self) -> None:
         require_range(self, 1, 256, "width")
         require_range(self, 1, 16, "depth")
         require_range(self, 0, 64, "solver_iterations")
         require_range(self, 1, 1000, "most_gain")
+        require_range(self, 0, 1, "solver_share")
 
 
 class _Residual(nn.Module):
@@ -136,6 +138,14 @@ class LensNetLite(Reconstructor):
         return self.learned_camera().point_image()
 
     def solve(self, measurements: Tensor, start: Tensor | None = None) -> Iterator[tuple[float, Tensor]]:
+        light = self._refined(measurements)
+        if self.settings.solver_share:
+            with torch.autocast(measurements.device.type, enabled=False):
+                *_, (_, solved) = self.inverse.solve(measurements)
+            light = light.lerp(solved, self.settings.solver_share)
+        yield 1.0, light
+
+    def _refined(self, measurements: Tensor) -> Tensor:
         camera, support, device = self.camera, self.inverse.prior.support, measurements.device.type
         reduced, precondition = torch.is_autocast_enabled(device), cast(Preconditioner, self.inverse.preconditioner)
         with torch.autocast(device, enabled=False):  # only the refiners can do with less than float32
@@ -153,7 +163,7 @@ class LensNetLite(Reconstructor):
                 with torch.autocast(device, torch.bfloat16, enabled=reduced):
                     change, memory = refiner(images, memory)
                 light = light + match_channels(change, light.shape[1])
-        yield 1.0, light * scale
+        return light * scale
 
     @torch.no_grad()
     def _first_estimate(self, operator: Operator, measurements: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -36,7 +36,7 @@ from lensnet.training.loop import Run
 from lensnet.training.loss import Loss
 from lensnet.training.mixing import mixed_updates, simulated_pairs
 from lensnet.training.process_group import ProcessGroup
-from lensnet.training.recipes import Recipe
+from lensnet.training.recipes import Recipe, keep_above_start
 
 _CALIBRATION_SHARE = 0.4  # the most that it may take of the time
 _CLOSING_SECONDS = 6.0  # for saving and drawing
@@ -71,6 +71,7 @@ class Job:
         """All that a resumed run must share with its first part."""
         settings = asdict(self.loss.settings) | asdict(self.network_settings)
         del settings["checkpoint_seconds"], settings["epochs"]
+        settings.pop("solver_share", None)  # chosen at the end
         return {
             "method": self.method,
             "budget": self.budget,
@@ -156,10 +157,7 @@ class Job:
             require_same_camera(inverse.camera, survey)
             return inverse
         given = self.given or (published_psf(survey.training) if needs == "measured psf" else None)
-        if needs == "camera":
-            if given:
-                survey.findings.append("The PSF picture was not used: this method fits a whole camera to the pairs.")
-        elif given or self.loss.settings.start == "random" or survey.matcher is None:
+        if needs != "camera" and (given or self.loss.settings.start == "random" or survey.matcher is None):
             return given.module if given else None
         return fit_camera(survey, share_of_time(self.deadline, _CALIBRATION_SHARE), self.report)
 
@@ -186,6 +184,8 @@ class Job:
         if self.bfloat16 and self.group.leads:
             model.bfloat16 = False
             model.bfloat16 = history.best_psnr > run.validate() - _HARMLESS_LOSS
+        if isinstance(model.module, LensNetLite) and self.group.leads:
+            survey.findings += keep_above_start(model, survey.validation)
         model.provenance |= {
             "precision": "bfloat16" if model.bfloat16 else "float32",
             "training": {"steps": history.steps, "interrupted": history.interrupted, "curve": history.curve},

@@ -45,7 +45,7 @@ def mixed_updates(
     """Only real pairs may move the camera: led by its own simulations it drifts."""
     camera, support, sample = network.camera, network.inverse.prior.support, survey.sample
     scenes = sample.screen.natural(sample.scenes[sample.fitted])
-    turns = _real_turns(share.total / len(survey.training))
+    turns = _real_turns(share.total / len(survey.training)) if sample.held_out else itertools.repeat(False)
     real = real_updates(survey, network, share, sum(itertools.islice(turns, first)))
 
     @cache

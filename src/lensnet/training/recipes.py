@@ -2,7 +2,6 @@
 
 import importlib
 import sys
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -11,8 +10,9 @@ from typing import Any, Literal, cast
 import torch
 from torch import Tensor, nn
 
-from lensnet.calibration.survey import Survey
-from lensnet.errors import LensnetWarning, SettingsError
+from lensnet.calibration.survey import Survey, central_psf
+from lensnet.data.pairs import Pairs
+from lensnet.errors import SettingsError
 from lensnet.evaluation.scoring import mean_psnr
 from lensnet.models.methods import NETWORKS, Network
 from lensnet.models.model import Model
@@ -22,13 +22,14 @@ from lensnet.networks.lite import LensNetLite, LiteSettings
 from lensnet.optics.camera import Camera, CameraLayout
 from lensnet.optics.fourier import Size
 from lensnet.optics.framing import crop, scale_box
-from lensnet.optics.resampling import centre, match_channels, to_tensor
+from lensnet.optics.resampling import centre, to_tensor
 from lensnet.settings import build_settings, keys_of
-from lensnet.solvers.deconvolver import Deconvolver, SolverSettings
+from lensnet.solvers.deconvolver import Deconvolver
 from lensnet.solvers.reconstructor import Reconstructor
 from lensnet.training.settings import TrainingSettings
 
 _LEVEL = 0.5  # the mean of the captures that a network is given
+_CLEAR_GAIN = 0.2  # dB
 DEFAULT_METHOD = "lensnet-lite"
 
 
@@ -84,6 +85,22 @@ def _build_lite(survey: Survey, inverse: Deconvolver, settings: LiteSettings) ->
     return network
 
 
+def keep_above_start(model: Model, validation: Pairs) -> list[str]:
+    """Where a trained `lensnet-lite` has not clearly passed its solver, their mean or the solver is the result."""
+    network = cast(LensNetLite, model.module)
+    scores = {
+        0.0: mean_psnr(model, validation),
+        1.0: mean_psnr(replace(model, module=network.inverse, bfloat16=False), validation),
+    }
+    if scores[0.0] > scores[1.0] + _CLEAR_GAIN:
+        return []
+    network.settings = replace(network.settings, solver_share=0.5)
+    scores[0.5] = mean_psnr(model, validation)
+    network.settings = replace(network.settings, solver_share=(share := max(scores, key=scores.__getitem__)))
+    result = "the solver's" if share == 1 else "the mean of both"
+    return [f"The network has not yet passed its solver, so pictures are {result}. Train for longer."] * bool(share)
+
+
 def _framed(make: Callable[..., nn.Module]) -> Callable[[Survey, Reconstructor | None, Any], Reconstructor]:
     """`make` takes the frame's size, channels, the network's settings and a PSF."""
 
@@ -104,10 +121,7 @@ def _framed(make: Callable[..., nn.Module]) -> Callable[[Survey, Reconstructor |
 
 def _oriented_psf(start: Reconstructor, survey: Survey) -> Tensor:
     framing, capture = survey.sample.framing, to_tensor(survey.validation.items[0].capture.read())[None]
-    with warnings.catch_warnings(action="ignore", category=LensnetWarning):  # they would speak of --binning
-        plain = start.with_solver(SolverSettings("wiener", binning=framing.binning)).suited_to(capture)
-    psf = match_channels(cast(Tensor, plain.psf())[None], plain.framing.channels)
-    return framing.orient(plain.framing.unarrange(psf))[0]
+    return framing.orient(central_psf(start, capture, framing.binning))[0]
 
 
 def _recipe(name: str, needs: Any, **training: Any) -> Recipe:
