@@ -20,6 +20,7 @@ from lensnet.optics.camera import Camera, aligned
 from lensnet.optics.resampling import bin_pixels, resize, shrink
 from lensnet.optics.tone import KNOTS
 from lensnet.solvers.deconvolver import Deconvolver, SolverSettings
+from lensnet.solvers.novelty import Novelty
 from lensnet.solvers.prior import Prior
 
 _CHUNK = 8
@@ -144,7 +145,10 @@ class _Fit:
         if sample.screen.patterns is not None:  # natural scenes under the real errors
             pictures, errors = camera.to_field(shrunk[:4]), (measured - predicted)[-4:]
             trials = camera.operator()(camera.to_light(pictures)) + errors
-        return tune_inverse(camera, prior, trials, pictures, deadline)
+        inverse = tune_inverse(camera, prior, trials, pictures, deadline)
+        inverse.novelty = Novelty(camera.framing.channels, camera.sensor)
+        inverse.novelty.fit(camera, prior, sample.screen.in_single_frames(self._linear(self.captures), predicted))
+        return inverse
 
     @torch.no_grad()
     def _predict(self, parameters: CameraParameters, pairs: slice) -> Tensor:

@@ -15,6 +15,7 @@ from lensnet.optics.framing import Framing
 from lensnet.optics.resampling import to_tensor
 from lensnet.simulation.scenes import procedural_scene
 from lensnet.solvers.noise import noise_floor
+from lensnet.solvers.novelty import coarse_basis, coarse_covariance
 from lensnet.solvers.prior import Prior
 
 _GAMMA = 2.2  # sRGB's, which screens follow
@@ -57,7 +58,8 @@ class Screen:
         """The last pairs' measurements, with the noise back that averaging took out: later captures have it."""
         if self.frames is None:
             return measured
-        variance = noise_floor(to_cosine(measured - predicted)).mean(1, keepdim=True)
+        variance = noise_floor(to_cosine(measured[-len(predicted) :] - predicted)).mean(1, keepdim=True)
+        variance = torch.cat([variance.median().expand(len(measured) - len(variance), 1, 1, 1), variance])
         missing = variance * (self.frames[-len(measured) :] - 1).view(-1, 1, 1, 1)
         return measured + missing.sqrt() * torch.randn_like(measured)
 
@@ -68,16 +70,9 @@ def ambient_meter(camera: Camera, prior: Prior) -> Tensor:
     Automatic exposure amplifies the room's light by another gain in each capture. With C the covariance of the scenes'
     measurements and their errors in the coarsest cosine coefficients, w = C^-1 a / (a' C^-1 a + 1 / variance).
     """
-    rows, columns = (min(_METERED, length) for length in camera.sensor)
-    coarsest = ..., 0, slice(rows), slice(columns)  # of luminance
-    basis = torch.zeros(rows * columns, camera.framing.channels, *camera.sensor)
-    basis[coarsest] = torch.eye(rows * columns).view(-1, rows, columns)
-    basis, operator = from_cosine(basis), camera.operator()
-    responses = torch.cat([operator.adjoint(chunk) * prior.support for chunk in basis.split(8)])
-    spread = (to_cosine(responses) * prior.power.sqrt()).flatten(1).double()
-    mean = (responses * prior.mean).sum((1, 2, 3)).double()
-    covariance = spread @ spread.T + mean.outer(mean) + camera.noise[coarsest].flatten().diag()
-    ambient = to_cosine(camera.ambient[None])[coarsest].flatten().double()
+    block = min(_METERED, camera.sensor[0]), min(_METERED, camera.sensor[1])
+    covariance, basis = coarse_covariance(camera, prior, block), from_cosine(coarse_basis(camera, block))
+    ambient = (basis * camera.ambient).sum((1, 2, 3)).double()
     weights = F.pad(torch.linalg.solve(covariance[1:, 1:], ambient[1:]), (1, 0))  # the mean has an unknown offset
     return torch.tensordot((weights / (weights @ ambient + 1 / _GAIN_VARIANCE)).float(), basis, 1)
 

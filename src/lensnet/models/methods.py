@@ -19,6 +19,7 @@ from lensnet.optics.fourier import Size
 from lensnet.optics.framing import Framing
 from lensnet.settings import build_settings
 from lensnet.solvers.deconvolver import SOLVERS, Deconvolver, SolverSettings
+from lensnet.solvers.novelty import Novelty
 from lensnet.solvers.preconditioner import Preconditioner
 from lensnet.solvers.prior import Prior, PriorWeights
 from lensnet.solvers.psf_deconvolver import PsfDeconvolver
@@ -87,6 +88,7 @@ def build_module(method: str, framing: Framing, structure: Structure, tensors: d
             prior = Prior(settings(PriorWeights, "prior"), **part("prior"))
             preconditioner = Preconditioner(framing.channels, camera.field) if part("preconditioner") else None
             module = Deconvolver(camera, prior, settings(SolverSettings, "solver"), preconditioner)
+            module.novelty = Novelty(framing.channels, camera.sensor) if part("novelty") else None
             module = LensNetLite(module, settings(LiteSettings, "network")) if method == "lensnet-lite" else module
     laid_out = module.state_dict()
     if any(tensor.shape != laid_out[name].shape for name, tensor in tensors.items()):

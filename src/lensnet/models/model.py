@@ -25,6 +25,7 @@ from lensnet.optics.display import Display, find_exposure
 from lensnet.optics.framing import Framing
 from lensnet.optics.point_source import is_dark
 from lensnet.optics.resampling import match_channels, to_array, to_tensor
+from lensnet.solvers.mending import Mender
 from lensnet.solvers.reconstructor import Reconstructor
 
 _EXPOSURE_PACE = 0.05  # of the way to its own exposure that each frame of a video goes
@@ -36,6 +37,7 @@ class Continuity:
 
     shape: tuple[int, ...] = ()
     solver: Reconstructor | None = None
+    mender: Mender | None = None
     light: Tensor | None = None
     exposure: Tensor | None = None
     axes: list[int] = field(default_factory=list)  # reversed; a dim frame may not show it
@@ -111,6 +113,10 @@ class Model:
             note(f"{name} holds no light above its noise, so its picture is black. To solve it anyway, pass --linear.")
             yield 1.0, partial(self._shown, torch.zeros(*tensor.shape[:2], 1, 1), tensor)
             return
+        if watched := solver.watched():
+            past.mender = past.mender or Mender(watched)
+            measurement, changes = past.mender(measurement, str(name))
+            past.tell(changes)
         past.solver, steps = solver, solver.steps(measurement, scale, past.light)
 
         @torch.no_grad()

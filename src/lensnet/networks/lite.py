@@ -103,6 +103,7 @@ class LensNetLite(Reconstructor):
         with psfs.device:
             self.register_buffer("psf_pace", 3 * circular_blur(psfs[0].mean(0), 1).abs())
         self._constants = Precomputed[tuple[Operator, Operator, Tensor, Tensor]]()
+        self._watched = Precomputed[Deconvolver]()
 
     @property
     def camera(self) -> Camera:  # type: ignore[override]
@@ -133,6 +134,15 @@ class LensNetLite(Reconstructor):
         falloff = spread(0.3 * changes["falloff"], camera.field).exp()
         falloff = camera.falloff * falloff if camera.falloff.numel() else falloff
         return camera.but(psfs=camera.psfs + self.psf_pace * changes["psfs"], falloff=falloff)
+
+    def watched(self) -> Deconvolver | None:
+        def make() -> Deconvolver:
+            inverse = self.inverse
+            learned = Deconvolver(self.learned_camera(), inverse.prior, inverse.settings, inverse.preconditioner)
+            learned.novelty = inverse.novelty
+            return learned.eval()
+
+        return self._watched.get(self, make) if self.inverse.novelty else None
 
     def psf(self) -> Tensor:
         return self.learned_camera().point_image()

@@ -167,6 +167,11 @@ class Camera(nn.Module):
         """The white part of `noise`, which is the sensor's own."""
         return self.noise[:, self.sensor[0] // 2 :, self.sensor[1] // 2 :].flatten(1).median(1).values[:, None, None]
 
+    def growth(self, measurements: Tensor) -> Tensor:
+        """The factor on `noise` for each of N measurements."""
+        constant, slope = self.noise_growth
+        return constant + slope * measurements.mean((1, 2, 3), keepdim=True).relu()
+
     def visible(self, pictures: Tensor) -> Tensor:
         """The part of the field that lies within the scenes' frame."""
         top, left = self.layout.field[:2]

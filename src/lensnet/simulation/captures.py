@@ -47,7 +47,7 @@ class Simulator:
         if self.sensor:
             return self.sensor.record(framing.to_capture(captures))
         # The camera is modelled on binned pixels, so the noise between those is still missing.
-        deviation = (camera.noise_floor().mean() * self._growth(measurements)).sqrt() * camera.exposure * binning
+        deviation = (camera.noise_floor().mean() * camera.growth(measurements)).sqrt() * camera.exposure * binning
         noise = torch.randn_like(captures) * deviation
         return framing.to_capture(captures + noise - resize(bin_pixels(noise, binning), framing.sensor))
 
@@ -58,9 +58,5 @@ class Simulator:
             return measurements
         # `camera.noise` holds as much model error as suits the inverse on average. Real captures scatter about that.
         floor, scatter = camera.noise_floor(), (0.7 + torch.randn(len(light), 1, 1, 1)).exp().to(light.device)
-        variance = (floor + (camera.noise - floor).relu() * scatter) * self._growth(measurements)
+        variance = (floor + (camera.noise - floor).relu() * scatter) * camera.growth(measurements)
         return measurements + from_cosine(torch.randn(measurements.shape).to(light.device) * variance.sqrt())
-
-    def _growth(self, measurements: Tensor) -> Tensor:
-        constant, slope = self.camera.noise_growth
-        return constant + slope * measurements.mean((1, 2, 3), keepdim=True).relu()

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 import torch
 from torch import Tensor
@@ -20,6 +20,7 @@ from lensnet.solvers.admm import Admm, detail_power
 from lensnet.solvers.conjugate import ConjugateGradients
 from lensnet.solvers.iteration import Solver, iterate
 from lensnet.solvers.noise import DARK_SHARE, NoiseModel
+from lensnet.solvers.novelty import Novelty
 from lensnet.solvers.preconditioner import Preconditioner
 from lensnet.solvers.prior import LEVEL, PRIORS, Prior
 from lensnet.solvers.reconstructor import Reconstructor
@@ -30,6 +31,7 @@ from lensnet.solvers.wiener import Wiener
 # needs more. Both were chosen for ADMM on the DiffuserCam.
 _PENALTY = 0.03, 0.2
 
+Kept = TypeVar("Kept")
 Run = Callable[[Tensor, Tensor | None], Iterator[tuple[float, Tensor]]]  # as `Reconstructor.solve`
 
 
@@ -63,7 +65,17 @@ class Deconvolver(Reconstructor):
         super().__init__()
         prior.power.view(camera.framing.channels, *camera.field)  # raises unless it fits
         self.camera, self.prior, self.settings, self.preconditioner = camera, prior, settings, preconditioner
-        self._run = Precomputed[Run]()
+        self.novelty: Novelty | None = None  # of a camera that was calibrated on enough pairs
+        self._run, self._kept = Precomputed[Run](), Precomputed[dict[Any, Any]]()
+
+    def watched(self) -> "Deconvolver | None":
+        return self if self.novelty and self.settings.method == "auto" else None
+
+    def kept(self, make: Callable[["Deconvolver"], Kept]) -> Kept:
+        """`make(self)`, which is made when it is first needed."""
+        if make not in (kept := self._kept.get(self, dict)):
+            kept[make] = make(self)
+        return kept[make]
 
     def solve(self, measurements: Tensor, start: Tensor | None = None) -> Iterator[tuple[float, Tensor]]:
         run = self._run.get(self, lambda: SOLVERS[self.settings.method].prepare(self))

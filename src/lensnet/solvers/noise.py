@@ -35,6 +35,11 @@ def noise_floor(spectra: Tensor) -> Tensor:
     return finest.square().median(2).values[..., None, None] / MEDIAN_SQUARE
 
 
+def error_share(size: Size, sensor: Size) -> Tensor:
+    """The power of one PSF's error over a real field, against the signal's, in each cosine coefficient."""
+    return ((cycles_a_frame(size, sensor) + 1) / _TRUSTED_CYCLES) ** 2
+
+
 class NoiseModel:
     """All spectra are over cosine coefficients."""
 

@@ -38,16 +38,17 @@ class Preconditioner(nn.Module):
 
     def responses(self, grey: Operator) -> Tensor:
         """The coarse cosine coefficients of the measurement that each coarse coefficient gives, in one channel."""
-        rows, columns = (cosine_basis(n)[:few] for n, few in zip(grey.sizes[0], self.block, strict=True))
+        device = self.fine.device
+        rows, columns = (cosine_basis(n, device)[:few] for n, few in zip(grey.sizes[0], self.block, strict=True))
         left, right = (
-            cosine_basis(sensor)[: math.ceil(2 * few * sensor / field)]
+            cosine_basis(sensor, device)[: math.ceil(2 * few * sensor / field)]
             for field, sensor, few in zip(*grey.sizes, self.block, strict=True)
         )
         return torch.cat([left @ grey(columns[:, None, None] * row[:, None])[:, 0] @ right.T for row in rows])
 
     def fit(self, operator: Operator, noise: Tensor, precision: Tensor, responses: Tensor) -> None:
         """`precision` is the prior's, for each coefficient; `responses` do not depend on it, or on the noise."""
-        white = torch.randn(_PROBES, *noise.shape)
+        white = torch.randn(_PROBES, *noise.shape, generator=torch.Generator().manual_seed(0)).to(noise)
         information = power_spectrum(operator.adjoint(from_cosine(white * noise.rsqrt())))
         self.fine = 1 / (2 * information + precision)  # the best-lit part of the field has about twice the mean
 

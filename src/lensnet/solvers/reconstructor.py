@@ -60,6 +60,10 @@ class Reconstructor(nn.Module):
         """What solves these captures: itself, unless its camera is made at a resolution that depends on them."""
         return self
 
+    def watched(self) -> "Deconvolver | None":
+        """Its camera's inverse, if that knows which measurements are usual."""
+        return None
+
     def check(self, capture: Tensor, name: str) -> None:
         """Refuse a capture that cannot be this camera's."""
         framing, size, channels = self.framing, size_of(capture), capture.shape[1]
