@@ -26,6 +26,7 @@ from lensnet.optics.fourier import Size, size_of
 from lensnet.optics.framing import Box, Framing, scale_box
 from lensnet.optics.projection import Section
 from lensnet.optics.resampling import match_channels, to_array, to_tensor
+from lensnet.solvers.mending import Mender
 from lensnet.solvers.psf_deconvolver import PsfDeconvolver
 from lensnet.solvers.reconstructor import Reconstructor
 
@@ -39,6 +40,7 @@ class Continuity:
     still: bool = False  # there is no next frame, so the solver may take longer
     shape: tuple[int, ...] = ()
     solver: Reconstructor | None = None
+    mender: Mender | None = None
     light: Tensor | None = None
     exposure: Tensor | None = None
     axes: list[int] = field(default_factory=list)  # reversed; a dim frame may not show it
@@ -123,6 +125,10 @@ class Model:
             return
         if not past.solver and (adapted := self.module.adapted_to(tensor, past.still, self.display.linear)) != solver:
             solver, (measurement, scale) = adapted, adapted.preprocess(tensor)
+        if watched := solver.watched():
+            past.mender = past.mender or Mender(watched)
+            measurement, changes = past.mender(measurement, str(name))
+            past.tell(changes)
         past.solver, steps = solver, solver.steps(measurement, scale, past.light)
 
         @torch.no_grad()

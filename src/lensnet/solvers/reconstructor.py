@@ -82,6 +82,10 @@ class Reconstructor(nn.Module):
         """Where a small subject lies in the capture's picture, if it can tell."""
         return None
 
+    def watched(self) -> "Deconvolver | None":
+        """Its camera's inverse, if that knows which measurements are usual."""
+        return None
+
     def check(self, capture: Tensor, name: str) -> None:
         """Refuse a capture that cannot be this camera's."""
         framing, size, channels = self.framing, size_of(capture), capture.shape[1]
