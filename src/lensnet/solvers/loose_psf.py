@@ -6,36 +6,25 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from lensnet.optics.aperture import Aperture
 from lensnet.optics.camera import Camera
 from lensnet.optics.fourier import by_columns, circular_blur, circular_filter, fourier_frequencies, size_of
 from lensnet.optics.operators import Convolution, polynomial_windows
 
 _TERMS, _RINGS = 3, 12
-# Lengths are shares of the frame. These and the paces were chosen on DiffuserCam captures.
-_GLOW, _RIM = 0.012, 0.02
+# These were chosen on DiffuserCam captures.
+_GLOW = 0.012  # of the frame
 _BRIGHT_PACE, _RIM_PACE = (0.7, 0.3, 0.3), (0.5, 0.7, 0.7)  # of each term
 
 
 class LoosePsf:
-    """`changes` of zero give the camera as it is.
-
-    The aperture and the mask lie in different planes, so the aperture's shadow slides over the pattern as a point
-    moves. The PSF is therefore loosest on its rim, and otherwise where it is bright.
-    """
+    """`changes` of zero give the camera as it is. It is loosest on its aperture's rim, and where it is bright."""
 
     def __init__(self, camera: Camera, detail: float) -> None:
         """`camera` is grey. Changes finer than `detail` cycles a frame come more slowly."""
         self.camera, self.fft_size, side = camera, size_of(camera.psfs), math.sqrt(math.prod(camera.sensor))
         self.measured, psf = torch.fft.rfft2(camera.psfs[0]), camera.psfs[0, 0]
-        shift = [
-            size // 2 - sensor // 2 + place
-            for size, sensor, place in zip(self.fft_size, camera.sensor, camera.place(), strict=True)
-        ]
-        glow = circular_blur(psf, _GLOW * side).roll(shift, (0, 1))  # in one piece
-        lit = (glow > 0.35 * glow.square().sum() / glow.sum()).float()
-        down, across = (lit.cummax(axis).values * lit.flip(axis).cummax(axis).values.flip(axis) for axis in (0, 1))
-        aperture = circular_blur((down * across).roll([-step for step in shift], (0, 1)), _RIM * side)
-        rim = 4 * (aperture * (1 - aperture)).relu() * psf.square().sum() / psf.sum()
+        rim = Aperture(psf, side).rim * psf.square().sum() / psf.sum()
         bright = circular_blur(psf**2, _GLOW * side).relu().sqrt()
         self.envelope = torch.stack([a * bright + b * rim for a, b in zip(_BRIGHT_PACE, _RIM_PACE, strict=True)])
 
