@@ -2,13 +2,14 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from cameras import read_all, simulate, write_all
+from cameras import SIZE, read_all, simulate, write_all
 from torch.utils.data import TensorDataset
 
 import lensnet
 from lensnet.calibration.psf_fit import fit_psf
 from lensnet.calibration.refinement import pixel_gains
 from lensnet.devices import seeded
+from lensnet.errors import PairsError
 from lensnet.io.reading import read_image
 from lensnet.optics.camera import Camera
 from lensnet.optics.operators import Convolution, polynomial_windows
@@ -83,8 +84,49 @@ def test_a_psf_that_varies_across_the_field_is_recovered():
         true = plain.but(psfs=torch.cat([plain.psfs, 0.4 * drift, 0 * drift]), windows=polynomial_windows((48, 48), 3))
         scenes = torch.stack([procedural_scene((48, 48), 1) for _ in range(100)])
         fitted = lensnet.calibrate(TensorDataset(Simulator(true, Sensor(0.0005))(scenes), scenes)).module.camera
-    changes = [
-        (camera.point_image(0.5, 0.7).roll(-19, 2) - camera.point_image(0.5, 0.3)).flatten()
-        for camera in (true, fitted)
-    ]
-    assert np.corrcoef(*changes)[0, 1] > 0.5
+        spots = torch.zeros(2, 1, 48, 48)
+        spots[0, 0, 24, 33] = spots[1, 0, 24, 14] = 0.7
+    images = (camera.predict(spots) - camera.predict(0 * spots) for camera in (true, fitted))  # a warp moves them too
+    changes = [(right.roll(-19, 2) - left)[..., :29].flatten() for right, left in images]
+    assert np.corrcoef(*changes)[0, 1] > 0.7
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_psf_and_very_few_pairs_beat_the_psf_alone(camera, count):
+    """The scenes are turned and gamma-encoded and the sensor is tinted, which no PSF says."""
+
+    def pairs(split, limit=None):
+        captures, scenes = read_all(camera / split, limit)
+        return [one * np.float32([1, 0.8, 0.6]) for one in captures], [one[::-1] ** 0.7 for one in scenes]
+
+    model = lensnet.calibrate(pairs("train", count), psf=camera / "psf.png")
+    alone = lensnet.evaluate(pairs("test"), psf=camera / "psf.png", flip="vertical", fit_gain=True)
+    assert lensnet.evaluate(pairs("test"), model=model, fit_gain=True).frame.psnr > alone.frame.psnr + 1
+    assert any("flatter" in note for note in model.provenance["notes"])
+
+
+def test_a_psf_helps_six_pairs_and_another_cameras_is_not_used(camera, tmp_path):
+    def psnr(model):
+        return lensnet.evaluate(camera / "test", model=model).frame.psnr
+
+    helped = lensnet.calibrate(camera / "train", limit=6, psf=camera / "psf.png")
+    other = simulate(tmp_path, SIZE, pairs=1, seed=3) / "psf.png"
+    alone = lensnet.calibrate(camera / "train", limit=6, psf=other)
+    assert any("no trace" in note for note in alone.provenance["notes"])
+    assert psnr(helped) > psnr(alone) + 0.5
+    with pytest.raises(PairsError, match="does not turn these scenes"):
+        lensnet.calibrate(camera / "train", limit=2, psf=other)
+
+
+def test_among_few_pairs_a_stranger_is_left_out_and_training_works(camera):
+    captures, scenes = read_all(camera / "train", 4)
+    pairs = captures[:3], [*scenes[:2], scenes[3]]
+    model = lensnet.train(pairs, psf=camera / "psf.png", steps=3, config={"width": 4}, precision="float32")
+    assert any("does not match its scene" in note for note in model.provenance["notes"])
+    assert model.provenance["training_pairs"] == 2
+
+
+def test_training_does_not_end_below_its_solver(camera, calibrated):
+    model = lensnet.train(camera / "train", psf=calibrated, steps=2, config={"width": 4}, precision="float32")
+    trained, start = (lensnet.evaluate(camera / "test", model=one).frame.psnr for one in (model, calibrated))
+    assert trained > start - 0.1

@@ -111,12 +111,13 @@ class _Trial:
 
     def camera(self) -> Camera:
         scenes, captures = (means[: self.count] for means in self.means)
-        psf, black = self.psf, torch.tensor(0.5 * self.darkest)
+        psf, own = self.psf, slice(self.count)
+        black = (self.residuals(psf, own).mean() * self.exposure).clamp(0, max(self.darkest, 0))
         if self.enough:
             # Fitting the residuals under alternating signs shows what noise alone does to the fit. The fit has used up
             # about three pairs' worth of them.
             signs = 1 - 2 * (torch.arange(self.count) % 2)[:, None, None, None]
-            noise = self.residuals(psf, slice(self.count)) * signs * 1.3 * math.sqrt(self.count / (self.count - 3))
+            noise = self.residuals(psf, own) * signs * 1.3 * math.sqrt(self.count / (self.count - 3))
             psf = self.measured + denoise_psf(psf - self.measured, self._fit(noise))
             slope = captures.std(0) / scenes.std(0).clamp(min=1e-6)
             black = (captures.mean(0) - slope * scenes.mean(0)).mean().clamp(0, float(captures.min()))

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from lensnet.budget import Budget, Progress, Reporter, share_of_time, silent
 from lensnet.calibration.first_fit import first_camera
-from lensnet.calibration.misfit import Misfit
+from lensnet.calibration.misfit import Misfit, relative_errors
 from lensnet.calibration.refinement import CameraParameters, descend, pixel_gains
 from lensnet.calibration.sample import Sample
 from lensnet.calibration.screen import ambient_meter
@@ -25,6 +25,7 @@ from lensnet.solvers.prior import Prior
 
 _CHUNK = 8
 _STEADY = 0.06  # the median departure of the pairs' gains; real pairs at one exposure have up to 0.05
+_ONE_PSFS_ERROR = 0.2  # relative, on the DiffuserCam's pairs after the first stage
 _CLEAR_GAIN = 0.05  # in held-out misfit; at one exposure it is under half of this
 
 
@@ -67,6 +68,7 @@ def _fit_to_few(sample: Sample, deadline: float) -> Deconvolver:
         fit.grow(stage, share_of_time(deadline, 1 / (len(_FEW_STAGES) - done)))
     camera = fit.finished_camera()
     camera.noise_growth = torch.tensor([1.0, 0.0])
+    camera.layout = replace(camera.layout, psf_error=min(max(fit.error / _ONE_PSFS_ERROR, 0.2) ** 2, 1))
     inverse = Deconvolver(camera, Prior.natural(camera.field, camera.sensor, camera.framing.channels), SolverSettings())
     inverse.settle_noise(camera.preprocess(camera.framing.to_capture(sample.captures))[0])
     return inverse
@@ -83,8 +85,14 @@ class _Fit:
     def grow(self, stage: _Stage, deadline: float) -> bool:
         """Whether the held-out pairs gained from this stage. If not, it is dropped."""
         camera, fitted = self.camera, self.sample.fitted
-        self.misfit = Misfit(self._residuals(self.parameters, slice(min(32, fitted.stop))))
-        self.parameters = self.parameters if self.stages else self._with_pixel_gains()
+        some = slice(min(32, fitted.stop))
+        self.misfit = Misfit(residuals := self._residuals(self.parameters, some))
+        self.error = error = float(
+            relative_errors(self.captures[some] + residuals, self.captures[some])[:, 2:5].median()
+        )
+        if not self.stages:
+            self.parameters = min(self.parameters, self.parameters.with_vignetting(), key=self._score)
+            self.parameters = self._with_pixel_gains()
         candidate = copy.deepcopy(self.parameters)
         candidate.terms, candidate.dispersive = stage.terms, self.stages > 0 and camera.framing.channels > 1
 
@@ -93,7 +101,7 @@ class _Fit:
             residuals = self._compare(camera.record(camera.operator()(light)), self.captures[batch])
             return self.misfit(residuals).mean() + candidate.penalty(batch)
 
-        descend(candidate, camera, loss, fitted.stop, Budget(stage.steps, deadline).fractions())
+        descend(candidate, camera, loss, fitted.stop, Budget(stage.steps, deadline).fractions(), error)
         gained = self._score(candidate) < self._score(self.parameters) - stage.least_gain
         self.parameters, self.stages = candidate if gained else self.parameters, self.stages + 1
         if self.exposure_varies:

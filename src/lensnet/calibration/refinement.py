@@ -1,5 +1,6 @@
 """All of a camera's parts at once, by stochastic gradient descent from its first PSF, under a physical prior."""
 
+import copy
 import math
 from collections.abc import Callable, Iterable
 
@@ -24,6 +25,7 @@ from lensnet.optics.tone import KNOTS
 
 _MAP_KNOTS, _HIGHLIGHT_KNOTS = (5, 7), (14, 24)
 _LEARNING_RATE = 0.04
+_ROUGH = 0.2  # the error at which steps are whole: a camera that errs less would only be shaken by them
 _BATCH = 2
 # The prior, chosen on sets of ten DiffuserCam pairs and checked on simulated cameras. For each term of the PSF: its
 # spread where the pattern is bright and on the aperture's rim, the cycles a pixel above which that fades, and the
@@ -37,7 +39,7 @@ _FEW_VALUED = {
     "deformation": 0.02,
     "gamma": 0.01,
 }
-_CORNER_LOSS = 0.7  # where the falloff starts: every sensor sees oblique light more dimly
+_CORNER_LOSS = 0.7  # a start for the falloff: a real sensor sees oblique light more dimly
 
 
 class CameraParameters(nn.Module):
@@ -60,8 +62,7 @@ class CameraParameters(nn.Module):
         self.envelopes = bright * (brightness + 0.005 * peak) + rim * peak * aperture.rim
         self.detail_gains = 1 / (1 + (frequencies / fading) ** 2)
         self.glow_gains = 0.036 * peak / (1 + (frequencies / 0.01) ** 2)
-        self.vignetting = 1 / (1 + _CORNER_LOSS * radial_offsets(camera.field).square().sum(0))
-        self.vignetting /= self.vignetting.mean()
+        self.vignetting = torch.ones(())
         self.deformations = aperture.deformations()[:, None]
         shapes = {
             "deformation": (WINDOW_TERMS[-1], len(self.deformations)),
@@ -118,6 +119,14 @@ class CameraParameters(nn.Module):
         camera.black = (start["black"] + 0.05 * start["exposure"] * change["black"]) * self.has_black
         camera.sensor_power = (0.1 * change["sensor_power"]).exp()
 
+    def with_vignetting(self) -> "CameraParameters":
+        other, gains = (
+            copy.deepcopy(self),
+            1 / (1 + _CORNER_LOSS * radial_offsets(self.layout.field[2:]).square().sum(0)),
+        )
+        other.vignetting = gains / gains.mean()
+        return other
+
     def shown_light(self, camera: Camera, shrunk: Tensor, pairs: Tensor) -> Tensor:
         """A stored scene does not say how bright its clipped parts were. Left out, that would bend the camera."""
         pictures, knots = camera.to_field(shrunk), self.changes["highlights"][pairs]
@@ -148,11 +157,13 @@ def descend(
     loss: Callable[[Tensor], Tensor],
     pairs: int,
     schedule: Iterable[float],
+    error: float,
 ) -> None:
-    """Take a step of Adam for each fraction of the way that `schedule` yields."""
+    """Take a step of Adam for each fraction of the way that `schedule` yields. `error` is the camera's relative one."""
+    rate = _LEARNING_RATE * min(error / _ROUGH, 1)
     optimizer = torch.optim.Adam(parameters.parameters(), betas=(0.9, 0.99), fused=True)
     for step, done in enumerate(schedule):
-        optimizer.param_groups[0]["lr"] = _LEARNING_RATE * min((step + 1) / 10, 1, 1.5 * (1 - done))
+        optimizer.param_groups[0]["lr"] = rate * min((step + 1) / 10, 1, 1.5 * (1 - done))
         parameters.write(camera)
         optimizer.zero_grad()
         loss(torch.randperm(pairs)[:_BATCH]).backward()

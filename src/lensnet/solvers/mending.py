@@ -28,74 +28,82 @@ class Mender:
 
     inverse: Deconvolver
     stray: Tensor | None = None
+    error: Tensor | float = 0.0  # coarse, as the PSF is less well known so far out
     wait: int = 0
 
     def __call__(self, measurement: Tensor, name: str) -> tuple[Tensor, dict[str, str]]:
         """Also each change that it made, with a sentence on it."""
         changes, novelty, self.wait = {}, cast(Novelty, self.inverse.novelty), max(self.wait - 1, 0)
-        if (strangeness := float(novelty.stray(measurement))) > 1:
-            error = self._find_stray_light(measurement)
-            if self.stray is not None and (rest := float(novelty.stray(measurement - self.stray))) < strangeness:
-                measurement, strangeness = measurement - self.stray - error, rest
+        given, noisy, scatter = measurement, bool(novelty.noise(self.inverse.camera, measurement).max() > 1), 1.0
+        if noisy:  # noise scatters the meters of stray light too
+            measurement, residual = self._less_hot_pixels(measurement)
+            finest = (residual[0, 0].square() / self.inverse.camera.noise[0])[self._frequencies() > 0.3]
+            scatter = max(float(finest.mean().sqrt()), 1)
+        has_hot_pixels = measurement is not given
+        if (strangeness := float(novelty.stray(measurement)) / scatter) > 1:
+            if not self.wait:
+                self._find_stray_light(measurement)
+            if (
+                self.stray is not None
+                and (rest := float(novelty.stray(measurement - self.stray)) / scatter) < strangeness
+            ):
+                measurement, strangeness = measurement - self.stray - self.error, rest
                 changes["rid of light from beyond the model's field"] = (
                     f"{name} holds light from the room, or from beyond the field that the model was made on. "
                     "That light was left out of the picture."
                 )
-        badly = strangeness > _UNEXPLAINED
-        noisy = novelty.noise(self.inverse.camera, measurement).max() > 1
         quieter = self._less_noise(measurement) if noisy else None
-        if badly:
+        if strangeness > _UNEXPLAINED:
             changes["badly explained by the model"] = (
-                f"The model explains {name} badly, so its picture may be wrong. Check that the mask has not moved, "
+                f"{name} is badly explained by the model, so its picture may be wrong. Check that the mask has not moved, "
                 "that the capture is linear and unclipped, and that the scene is at the usual distance."
             )
-        elif quieter is not None:
+        elif has_hot_pixels or quieter is not None:
             changes["rid of more noise than the model knows"] = (
                 f"{name} has hot pixels, noise or compression that the model's captures had not. They were suppressed, "
                 "which may cost detail."
             )
         return measurement if quieter is None else quieter, changes
 
-    def _find_stray_light(self, measurement: Tensor) -> Tensor | float:
-        """Keeps it, unless a frame's was found lately. Returns the coarse error that the PSF has so far out."""
-        if self.wait:
-            return 0.0
+    def _find_stray_light(self, measurement: Tensor) -> None:
         stray, unexplained = self.inverse.kept(StrayLight).find(measurement)
         self.stray = stray if stray.abs().mean() > _LEAST_STRAY * measurement.abs().mean() else None
-        self.wait = _FRAMES_BETWEEN
-        return from_cosine(unexplained * (1 - self._frequencies() / FINE).relu())
+        self.wait, self.error = _FRAMES_BETWEEN, from_cosine(unexplained * (1 - self._frequencies() / FINE).relu())
 
-    def _less_noise(self, measurement: Tensor) -> Tensor | None:
-        """What the solver leaves unexplained is cut down to its usual size. None if it is no larger."""
-        camera, frequencies, first = self.inverse.camera, self._frequencies(), measurement
-        for _ in range(3):
-            residual = self._residual(measurement, camera.noise, cast(Preconditioner, self.inverse.preconditioner), 6)
-            pixels = from_cosine(residual)
+    def _less_hot_pixels(self, measurement: Tensor) -> tuple[Tensor, Tensor]:
+        """Also the last residual. The solver takes up a part of each pixel's excess, so it takes a few rounds."""
+        for _ in range(4):
+            pixels = from_cosine(residual := self._residual(measurement, 6))
             if not (hot := pixels > _OUTLIER * pixels.abs().flatten(2).median(2).values[..., None, None]).any():
                 break
             measurement = measurement - hot * pixels
+        return measurement, residual
+
+    def _less_noise(self, measurement: Tensor) -> Tensor | None:
+        """What the solver leaves unexplained is cut down to its usual size. None if it is no larger."""
+        camera, frequencies, residual = self.inverse.camera, self._frequencies(), self._residual(measurement, 6)
         excess = (smooth_spectrum(residual[0].square()) - 1.3 * camera.growth(measurement)[0] * camera.noise).relu()
         # The solver takes coarse noise for light, so there it is taken to be white.
         edge = (frequencies - FINE).abs() < FINE / 3
         excess = torch.where(frequencies > FINE, excess, excess[:, edge].mean(1)[:, None, None])
         if (excess / camera.noise).mean((1, 2)).max() < 0.5:
-            return None if measurement is first else measurement
-        noise, preconditioner = camera.noise + excess, Preconditioner(len(excess), camera.field)
-        preconditioner.fit(
-            self.inverse.operator(), noise, self.inverse.prior.precision(), self.inverse.kept(_responses)
-        )
-        residual = self._residual(measurement, noise, preconditioner, 14)
-        return from_cosine(to_cosine(measurement) - residual * (1 - (camera.noise / noise).sqrt()))
+            return None
+        noise = camera.noise + excess
+        residual = self._residual(measurement, 14, noise)
+        return measurement - from_cosine(residual * (1 - (camera.noise / noise).sqrt()))
 
-    def _residual(self, measurement: Tensor, noise: Tensor, preconditioner: Preconditioner, steps: int) -> Tensor:
-        operator, prior = self.inverse.kept(Deconvolver.operator), self.inverse.prior
+    def _residual(self, measurement: Tensor, steps: int, noise: Tensor | None = None) -> Tensor:
+        """Under the camera's own noise, unless another is given."""
+        inverse, operator = self.inverse, self.inverse.kept(Deconvolver.operator)
+        prior, precondition = inverse.prior, cast(Preconditioner, inverse.preconditioner)
+        if noise is None:
+            noise = inverse.camera.noise
+        else:
+            precondition = Preconditioner(len(noise), inverse.camera.field)
+            precondition.fit(operator, noise, prior.precision(), inverse.kept(_responses))
+        weights = prior.weights.of("natural")
         solver = ConjugateGradients(
-            operator,
-            measurement,
-            noise=noise,
-            prior=prior,
-            weights=prior.weights.of("natural"),
-            precondition=preconditioner,
+            operator, measurement, noise=noise, prior=prior, weights=weights, precondition=precondition
         )
         for _ in range(steps):
             solver.step()
