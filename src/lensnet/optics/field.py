@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from lensnet.optics.camera import Camera, CameraLayout
@@ -18,12 +19,12 @@ from lensnet.optics.point_source import clean_psf, psf_kernel
 from lensnet.optics.registration import LEAST_SPREAD, overlaps
 from lensnet.optics.resampling import pixel_centres
 
-_MARGIN = 0.05  # of the frame: light from just outside it reaches the sensor too
+_MARGIN = 0.08  # of the frame: light from just outside it reaches the sensor too
 _FEATURES, _MOST_TERMS = 16, 8  # of the interpolation, and of the convolution, whose time grows with them
 _FAINTEST_TERM = 0.01  # of the central PSF
 # These were chosen on the calibrated DiffuserCam: the prior's correlation length in steps of the grid, the ridge, and
 # what remains of the error that is assumed of one PSF.
-_LENGTH, _RIDGE, _PSF_ERROR = 8.0, 1e-6, 0.07
+_LENGTH, _RIDGE, _PSF_ERROR = 8.0, 1e-6, 0.12
 
 
 def field_camera(pictures: Sequence[Tensor], places: Tensor, framing: Framing, level: float) -> Camera:
@@ -36,20 +37,20 @@ def field_camera(pictures: Sequence[Tensor], places: Tensor, framing: Framing, l
     rows, columns = (torch.tensor(sensor) + 2 * margins).tolist()
     reach = torch.maximum(places, torch.tensor(sensor) - places).amax(0)
     height, width = map(fast_length, (torch.tensor(sensor) + margins + reach).tolist())
-    # Cleaned as one, they keep their brightness against each other.
-    psfs = torch.stack(clean_psf(torch.cat(list(pictures), 1), framing.channels).split(sensor[0], 1))
+    psfs, central = _cleaned(pictures, framing.channels), int((places - places.mean(0)).norm(dim=1).argmin())
     measured, everywhere = _features(places + margins, (rows, columns)).split([len(places), rows * columns])
     change = everywhere - everywhere[rows // 2 * columns + columns // 2]
 
-    gains = _gains(psfs, places)
-    falloff = (change @ _inverse(measured.T @ measured) @ measured.T @ gains.log().double()).exp().float()
+    gains = _gains(psfs, places, central)
+    brightness = gains * _tints(pictures, psfs, central) if psfs.shape[1] < framing.channels else gains
+    falloff = (change @ _inverse(measured.T @ measured) @ measured.T @ brightness.log().double()).exp().float()
     terms = _regress(psfs / gains[..., None, None], places + margins, measured, (height, width))
-    central = torch.tensordot((everywhere - change)[0].float(), terms, 1)
-    windows, terms = _principal_terms(change, terms, central)
+    axial = torch.tensordot((everywhere - change)[0].float(), terms, 1)
+    windows, terms = _principal_terms(change, terms, axial)
     camera = Camera(
         framing,
         CameraLayout((-int(margins[0]), -int(margins[1]), rows, columns), 1, level, True, _PSF_ERROR),
-        psfs=torch.cat([central[None], terms]) / central.sum((1, 2), keepdim=True),
+        psfs=torch.cat([axial[None], terms]) / axial.sum((1, 2), keepdim=True),
         windows=torch.cat([torch.ones(1, rows * columns), windows]).view(-1, rows, columns),
         falloff=falloff.T.reshape(-1, rows, columns),
     )
@@ -57,9 +58,27 @@ def field_camera(pictures: Sequence[Tensor], places: Tensor, framing: Framing, l
     return camera.but(replace(camera.layout, level=level * throughput))
 
 
-def _gains(psfs: Tensor, places: Tensor) -> Tensor:
-    """N x C: the brightness of each against the most central, where they show the same. It falls off as a factor."""
-    central = int((places - places.mean(0)).norm(dim=1).argmin())
+def _cleaned(pictures: Sequence[Tensor], channels: int) -> Tensor:
+    """As one picture, so that they keep their brightness against each other.
+
+    The floor that `clean_psf` takes off lies at the bottom of the noise, and what it leaves would pass for a glow.
+    """
+    joined = clean_psf(torch.cat(list(pictures), 1), channels)
+    floor = F.avg_pool2d(joined, 8).flatten(1).quantile(0.1, dim=1)[:, None, None]
+    return torch.stack((joined - floor).chunk(len(pictures), 1))
+
+
+def _tints(pictures: Sequence[Tensor], psfs: Tensor, central: int) -> Tensor:
+    """N x C: the colour of each grey pattern against the central one's. Filters change with the light's angle."""
+    patterns = psfs - psfs.mean((2, 3), keepdim=True)
+    levels = torch.stack([(one * pattern).sum((1, 2)) for one, pattern in zip(pictures, patterns, strict=True)])
+    shares = levels / levels.mean(1, keepdim=True)
+    is_lit = shares[central] > 0.1 * shares[central].max()  # a coloured source leaves some channels only noise
+    return torch.where(is_lit, shares / shares[central], 1).nan_to_num(1).clamp(0.2, 5)
+
+
+def _gains(psfs: Tensor, places: Tensor, central: int) -> Tensor:
+    """N x C: the brightness of each against the central one, where they show the same. It falls off as a factor."""
     shifts = (places - places[central]).round().long().tolist()
     parts = (overlaps(psf, psfs[central], *shift) for psf, shift in zip(psfs, shifts, strict=True))
     ratios = torch.stack([own.square().sum((1, 2)) / other.square().sum((1, 2)) for own, other in parts])
