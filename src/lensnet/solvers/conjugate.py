@@ -45,7 +45,10 @@ class ConjugateGradients:
     def step(self) -> None:
         light, weights, noise = self.estimate, self.weights, self.noise
         down, across = differences(light)
-        edge_weights = self.tv * ((down**2 + across**2).mean(1, keepdim=True) + weights.edge**2).rsqrt()
+        inverse_steps = ((down**2 + across**2).mean(1, keepdim=True) + weights.edge**2).rsqrt()
+        edge_weights = self.tv * inverse_steps
+        if weights.concavity:
+            edge_weights = edge_weights / (1 + weights.concavity / inverse_steps)
         pixel_weights = weights.negative * (light < 0)
         if weights.sparsity:
             pixel_weights = pixel_weights + weights.sparsity * (light > 0) / light.clamp(min=weights.edge)

@@ -26,9 +26,10 @@ class PriorWeights:
     sparsity: float = 1 / LEVEL  # of the L1 norm: that of an exponential distribution with this mean
     edge: float = 0.01  # a step in light above which the penalty on it grows linearly
     negative: float = 100.0  # an inverse variance: light may dip about a tenth of white below 0
+    concavity: float = 0.0  # the penalty on a step s is log(1 + concavity s) / concavity, which keeps edges sharper
 
     def __post_init__(self) -> None:
-        require_range(self, 0, 1000, "spectrum", "tv", "sparsity")
+        require_range(self, 0, 1000, "spectrum", "tv", "sparsity", "concavity")
         require_range(self, 1e-6, 1e6, "edge", "negative")
 
     def of(self, name: str) -> "PriorWeights":
