@@ -21,11 +21,12 @@ from lensnet.optics.point_source import field_of_view, psf_faults
 from lensnet.optics.registration import LEAST_SPREAD, find_shifts, inspected, is_field
 from lensnet.optics.resampling import MOST_PIXELS, bin_pixels, binned_size, binning_for, to_tensor, usual_channels
 from lensnet.solvers.deconvolver import Deconvolver, SolverSettings
-from lensnet.solvers.prior import LEVEL, Prior
+from lensnet.solvers.prior import LEVEL, Prior, PriorWeights
 
 POSITIONS, _COLUMNS = "positions.csv", ("file", "row", "column")
 MOST_PICTURES = 256
 _ASTRAY = 0.05  # of the frame: distortion may put a pattern so far from its point's given place
+_WEIGHTS = PriorWeights(tv=5.0, concavity=15.0)  # a well-known camera bears sharper edges; chosen on the DiffuserCam
 
 
 def open_field(psf: Any, reader: Reader) -> Model | None:
@@ -68,6 +69,7 @@ def open_field(psf: Any, reader: Reader) -> Model | None:
     framing = Framing(size, size, channels, sensor, field_of_view(central, size), binning, follows_captures=True)
     camera = field_camera(pictures, points, framing, LEVEL)
     prior = Prior.natural(camera.field, sensor, channels)
+    prior.weights = _WEIGHTS
     rows = zip(names, *((points + 0.5) * binning - 0.5).T.tolist(), strict=True)
     provenance = {"positions": [dict(zip(_COLUMNS, row, strict=True)) for row in rows]}
     return Model("auto", Deconvolver(camera, prior, SolverSettings()), provenance, reader=reader)
