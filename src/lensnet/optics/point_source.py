@@ -45,6 +45,11 @@ def _agree(psf: Tensor) -> bool:
     return all(torch.corrcoef(values).min() > 0.95 for values in (psf.flatten(1), detail))
 
 
+def are_unlike(psfs: Tensor) -> bool:
+    """Whether the channels differ too much for their mean to stand for them."""
+    return bool(psfs.mean(-3).square().mean() < 0.9 * psfs.square().mean())
+
+
 def psf_kernel(psf: Tensor, fft_size: Size, centre: tuple[float, float] | None = None) -> Tensor:
     """With its `centre`, by default the pixel (H // 2, W // 2), moved to the FFT's first pixel."""
     height, width = size_of(psf)

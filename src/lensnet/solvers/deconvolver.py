@@ -14,6 +14,7 @@ from lensnet.errors import SettingsError, note
 from lensnet.optics.camera import Camera, mean_level
 from lensnet.optics.display import colour_cast, find_exposure
 from lensnet.optics.operators import Gain, Operator
+from lensnet.optics.point_source import are_unlike
 from lensnet.optics.subject import find_subject
 from lensnet.precomputed import Precomputed
 from lensnet.settings import require_range
@@ -137,7 +138,7 @@ class Deconvolver(Reconstructor):
         camera = self.camera
         parts = {name: getattr(camera, name) for name in ("psfs", "falloff", "flat")}
         parts = {name: part.mean(-3, keepdim=True) for name, part in parts.items() if part.numel()}
-        if parts["psfs"].square().mean() < 0.9 * camera.psfs.square().mean():
+        if are_unlike(camera.psfs):
             del parts["psfs"]
         colour = camera.colour.sum(1).mean().view(1, 1) if camera.colour.numel() else camera.colour
         return self.operator(camera.but(colour=colour, **parts).operator())

@@ -10,7 +10,7 @@ from lensnet.errors import ImageError, note
 from lensnet.optics.camera import Camera
 from lensnet.optics.fourier import Size, cosine_frequencies, size_of, to_cosine
 from lensnet.optics.framing import Box, Framing, scale_box
-from lensnet.optics.point_source import clean_psf, field_of_view, imprint, is_dark
+from lensnet.optics.point_source import are_unlike, clean_psf, field_of_view, imprint, is_dark
 from lensnet.optics.resampling import (
     MOST_PIXELS,
     binned_size,
@@ -139,6 +139,8 @@ class PsfDeconvolver(Reconstructor):
             source, scout = decoded
             note("The gamma of a picture file was undone, as that explains the capture better. Raw files give more.")
         plain, box, frame = source._at(capture, working, real=True), scout.lone_subject(), scout.coarse.sensor
+        if not box and are_unlike(plain.camera.psfs):  # their mean explains no capture, however good they are
+            scout = source._scout(capture, working, one_band=True)
         if not still and (box or not scout.doubt()):  # the next frame may show a field that this one hid
             return plain
         solver: Deconvolver
@@ -154,9 +156,9 @@ class PsfDeconvolver(Reconstructor):
         solver.encoded = source.encoded
         return solver.eval()
 
-    def _scout(self, capture: Tensor, working: Size) -> SelfCalibration:
+    def _scout(self, capture: Tensor, working: Size, one_band: bool = False) -> SelfCalibration:
         solver = self._at(capture, working, real=True)
-        return SelfCalibration(solver.camera, solver.preprocess(capture)[0], SCOUTED_SIDE)
+        return SelfCalibration(solver.camera, solver.preprocess(capture)[0], SCOUTED_SIDE, one_band)
 
     def _without_gamma(
         self, capture: Tensor, scout: SelfCalibration
@@ -191,16 +193,18 @@ class PsfDeconvolver(Reconstructor):
         """A `real` camera has a margin and a falloff. The classical solvers get their papers': one convolution."""
         psf = self._on_frame(self.psf(), size) if (cropped := self._cropped.get(size)) else self._less_dark()
         psf = clean_psf(shrink(psf[None], working)[0], channels, floor=not cropped).cpu()
-        # The frame's centre is the middle pixel of the capture, which binning moves off the grid.
-        row, column = ((n // 2 + 0.5) * few / n - 0.5 for n, few in zip(size, working, strict=True))
-        camera = Camera.from_psf(psf, channels, (row, column), _MARGIN * real, LEVEL)
-        if (black := self.background if self.background.numel() else self.dark).numel():
-            camera.black = camera.binned(self._on_frame(black, size)[None].cpu())[0]
+        camera = Camera.from_psf(psf, channels, binned_centre(size, working), _MARGIN * real, LEVEL)
         if real:
             distance = radial_offsets(working).square().sum(0)[None, None]
             camera.assumed_falloff = 1 / (1 + _CORNER_LOSS * camera.to_field(distance)[0])
-        prior = Prior.natural(camera.field, camera.sensor, channels)
-        return Deconvolver(camera, prior, replace(self.settings, binning=0))
+        return self._around(camera, size, Deconvolver)
+
+    def _around(self, camera: Camera, size: Size, kind: type[Deconvolver]) -> Deconvolver:
+        """With the black of captures of `size`, the natural prior and these settings."""
+        if (black := self.background if self.background.numel() else self.dark).numel():
+            camera.black = camera.binned(self._on_frame(black, size)[None].cpu())[0]
+        prior = Prior.natural(camera.field, camera.sensor, camera.framing.channels)
+        return kind(camera, prior, replace(self.settings, binning=0))
 
     def _less_dark(self) -> Tensor:
         image, dark = self.point_source, self.dark
@@ -237,6 +241,12 @@ class PsfDeconvolver(Reconstructor):
                 f"{whole}pass --psf-frame cropped if it was cut out of that frame."
             )
         raise ImageError(f"{mismatch}. Give the same frame of the sensor, unturned, at any resolution.")
+
+
+def binned_centre(size: Size, working: Size) -> tuple[float, float]:
+    """The frame's centre is the middle pixel of the capture, which binning moves off the grid."""
+    row, column = ((n // 2 + 0.5) * few / n - 0.5 for n, few in zip(size, working, strict=True))
+    return row, column
 
 
 def _has_8_bits(image: Tensor) -> bool:

@@ -9,7 +9,7 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from lensnet.optics.camera import Camera
+from lensnet.optics.camera import Camera, mean_level
 from lensnet.optics.fourier import resample_kernel, size_of, smooth_spectrum, to_cosine
 from lensnet.optics.framing import Box, Framing, crop
 from lensnet.optics.operators import Operator, polynomial_windows
@@ -36,11 +36,16 @@ class SelfCalibration:
 
     @torch.inference_mode(False)  # a caller's would keep these tensors from autograd
     @torch.no_grad()
-    def __init__(self, camera: Camera, measurements: Tensor, side: int) -> None:
-        """`camera` has one PSF."""
+    def __init__(self, camera: Camera, measurements: Tensor, side: int, one_band: bool = False) -> None:
+        """`camera` has one PSF. Under `one_band` the brightest is solved, in place of luminance."""
+        self.camera, self.one_band = camera, one_band
+        if one_band:
+            band = int(measurements.mean((0, 2, 3)).argmax())
+            camera, own = camera.but(psfs=camera.psfs[:, band, None]), measurements[:, band, None]
+            measurements = own * mean_level(measurements) / mean_level(own)
         # FFT sizes are multiples of 8, so these factors divide them.
         factor = 2 ** min(max(round(math.log2(math.sqrt(math.prod(camera.sensor)) / side)), 0), 3)
-        self.camera, self.coarse = camera, _grey_and_binned(camera, factor)
+        self.coarse = _grey_and_binned(camera, factor)
         self.measurements = bin_pixels(measurements.mean(1, keepdim=True), factor).cpu()
         convolution, self.cycles = self.coarse.convolution(), cycles_a_frame(self.coarse.sensor, self.coarse.sensor)
         self.model, self.prior = NoiseModel(convolution, 1), Prior.natural(self.coarse.field, self.coarse.sensor, 1)
@@ -96,7 +101,7 @@ class SelfCalibration:
     def refitted_to_one(self) -> Camera:
         """The camera as the first capture shows it. One whose PSF holds is ideal, and is trusted further."""
         camera, doubt = self.camera, self.doubt()
-        if doubt and self.unexplained() > _BEYOND_REFITTING:
+        if doubt and (self.one_band or self.unexplained() > _BEYOND_REFITTING):  # its change would not suit the others
             return camera
         if doubt:
             loose = LoosePsf(self.coarse, _DETAIL)

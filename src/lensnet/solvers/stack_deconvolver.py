@@ -16,8 +16,8 @@ from lensnet.optics.framing import Framing
 from lensnet.optics.point_source import clean_psf, cropped_kernel
 from lensnet.optics.resampling import shrink
 from lensnet.solvers.deconvolver import Deconvolver, SolverSettings
-from lensnet.solvers.prior import LEVEL, Prior
-from lensnet.solvers.psf_deconvolver import PsfDeconvolver
+from lensnet.solvers.prior import LEVEL
+from lensnet.solvers.psf_deconvolver import PsfDeconvolver, binned_centre
 from lensnet.solvers.reconstructor import Reconstructor
 from lensnet.solvers.volume import VolumeDeconvolver
 
@@ -75,17 +75,13 @@ class StackDeconvolver(PsfDeconvolver):
         images = (self._on_frame(clean_psf(image - dark), size) if cropped else image - dark for image in self.stack)
         planes = (clean_psf(shrink(image[None], working)[0], channels, floor=not cropped).cpu() for image in images)
         psfs = torch.stack(torch.broadcast_tensors(*planes))
-        row, column = ((n // 2 + 0.5) * few / n - 0.5 for n, few in zip(size, working, strict=True))
         if (shifts := drifts(psfs)).any():
             note(f"The PSFs lie up to {shifts.abs().max()} solved pixels off the middle one, and were moved onto it.")
             psfs = torch.stack([_moved(psf, *shift) for psf, shift in zip(psfs, (-shifts).tolist(), strict=True)])
-        kernels, field = cropped_kernel(psfs.flatten(0, 1), (row, column), 0)
+        kernels, field = cropped_kernel(psfs.flatten(0, 1), binned_centre(size, working), 0)
         layout = CameraLayout(field, level=LEVEL, nominal=True)
         camera = Camera(Framing.plain(working, channels), layout, psfs=kernels.unflatten(0, psfs.shape[:2]))
-        if (black := self.background if self.background.numel() else self.dark).numel():
-            camera.black = camera.binned(self._on_frame(black, size)[None].cpu())[0]
-        prior = Prior.natural(camera.field, camera.sensor, channels)
-        return VolumeDeconvolver(camera, prior, replace(self.settings, binning=0))
+        return self._around(camera, size, VolumeDeconvolver)
 
 
 def _moved(image: Tensor, down: int, right: int) -> Tensor:
