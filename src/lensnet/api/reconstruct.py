@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from itertools import zip_longest
 from pathlib import Path
@@ -22,7 +22,7 @@ from lensnet.io.results import check_replaceable
 from lensnet.io.video import CODECS, DEFAULT_RATE, VIDEOS, Video, write_video
 from lensnet.io.writing import check_format, write_picture
 from lensnet.models.model import Continuity, Model
-from lensnet.models.volumes import Solution, count_planes, require_stack
+from lensnet.models.volumes import Solution, count_planes, for_volumes, require_stack
 from lensnet.optics.projection import Section
 from lensnet.options import ModelOptions, ReconstructOptions, among, takes_options
 
@@ -50,7 +50,8 @@ def reconstruct(
     paths = [Path(capture) for capture in several if isinstance(capture, str | os.PathLike)]
     sources, rate, targets = _expand(paths), options.get("rate"), []
     read = [*map(options.get, ("model", "psf", "dark", "background")), *sources]
-    read += psfs if isinstance(psfs := options.get("psf"), list | tuple) else []
+    psfs = options.get("psf")
+    read += psfs.values() if isinstance(psfs, Mapping) else psfs if isinstance(psfs, list | tuple) else []
     if rate is not None and not 0.1 <= rate <= 1000:
         raise SettingsError(f"--rate is {rate}. Give frames a second, from 0.1 to 1000.")
     single, volume = len(several) == 1 and sources == paths, options.get("volume", False)
@@ -70,7 +71,7 @@ def reconstruct(
     if "save_model" in options:
         model.save(options["save_model"], overwrite=overwrite)
     if volume:
-        model = open_model(model=model, linear=True, gamma=1.0)
+        model = for_volumes(model)
 
     if output is None:
         if any(map(_is_video, sources)):

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -13,8 +14,10 @@ from lensnet.errors import SettingsError, note
 from lensnet.io.pixels import VALUE_LIMIT, Image
 from lensnet.models.model import Continuity, Model
 from lensnet.optics.fourier import Size, size_of
+from lensnet.optics.framing import Box, scale_box
 from lensnet.optics.projection import depth_map
 from lensnet.optics.resampling import resize, to_array
+from lensnet.solvers.psf_deconvolver import PsfDeconvolver
 from lensnet.solvers.stack_deconvolver import StackDeconvolver
 
 
@@ -24,11 +27,17 @@ def count_planes(model: Model) -> int:
 
 def require_stack(model: Model, purpose: str) -> StackDeconvolver:
     if not isinstance(model.module, StackDeconvolver):
-        bands = " If the PSF's channels are depths, name its axes, as in --axes ZYX." * (model.framing.channels > 1)
+        has_bands = isinstance(model.module, PsfDeconvolver) and model.framing.channels > 1
+        bands = " If the PSF's channels are depths, name its axes, as in --axes ZYX." * has_bands
         raise SettingsError(
             f"{purpose} needs PSFs at several depths. Give a folder or a stack as --psf, or --near and --far.{bands}"
         )
     return model.module
+
+
+def for_volumes(model: Model) -> Model:
+    """A volume is linear light, whatever is done to the model's pictures."""
+    return replace(model, display=replace(model.display, linear=True, gamma=1.0, white_balance=False))
 
 
 @dataclass(frozen=True)
@@ -42,7 +51,7 @@ class Solution:
 
     @classmethod
     def of(cls, model: Model, capture: Image, name: str | Path, progress: Reporter = silent) -> "Solution":
-        picture = model.reconstruct(capture, name, progress, past := Continuity())
+        picture = model.reconstruct(capture, name, progress, past := Continuity(still=True))
         light = torch.zeros(count_planes(model), 1, 1) if past.light is None else past.light.cpu()  # none if dark
         return cls(model, picture, light.view(count_planes(model), -1, *size_of(light)), capture.shape[:2])
 
@@ -66,5 +75,6 @@ class Solution:
         return self._placed(depths)
 
     def _placed(self, images: Tensor) -> Image:
-        display = replace(self.model.display, gamma=1.0)
-        return to_array(display.apply(images, self.model.module.field_of_view(size_of(images))))
+        display, size = self.model.display, size_of(images)
+        box = display.crop_box and scale_box(cast(Box, display.crop_box), self.size, size)
+        return to_array(replace(display, gamma=1.0, crop_box=box).apply(images, self.model.view(None, size)))

@@ -11,7 +11,6 @@ from torch import Tensor
 
 from lensnet.optics.camera import mean_level
 from lensnet.optics.depth import low_rank, plane_products
-from lensnet.optics.display import find_exposure
 from lensnet.optics.fourier import (
     cosine_frequencies,
     dot,
@@ -114,9 +113,9 @@ class VolumeDeconvolver(Deconvolver):
         return ((count / most, light) for count, light in iterate(self._solver(measurements, start), most, _TOLERANCE))
 
     def forward(self, captures: Tensor) -> Tensor:
-        ((_, volumes),) = deque(self.steps(*self.camera.preprocess(captures)), maxlen=1)
+        ((_, volumes),) = deque(self.steps(*self.preprocess(captures)), maxlen=1)
         light, _ = Section()(volumes, self.framing.channels)
-        return self.develop(light, find_exposure(self.camera, light), size_of(captures))
+        return self.develop(light, self.exposure(light), size_of(captures))
 
     def psf(self) -> Tensor:
         psfs = self.camera.psfs

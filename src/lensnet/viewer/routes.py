@@ -8,13 +8,12 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Body, Request, Response
 from fastapi.responses import StreamingResponse
 
-from lensnet.api.open_model import open_model
 from lensnet.errors import ImageError, SettingsError
 from lensnet.io.files import replacing
 from lensnet.io.pixels import Image
 from lensnet.io.writing import encode_image, encode_volume
 from lensnet.live.feed import Feed
-from lensnet.models.volumes import Solution, require_stack
+from lensnet.models.volumes import Solution, for_volumes, require_stack
 from lensnet.optics.resampling import to_array
 from lensnet.solvers.psf_deconvolver import PsfDeconvolver
 from lensnet.viewer.controls import READING, View, checked
@@ -111,7 +110,7 @@ def viewer_routes(bench: Workbench) -> APIRouter:
     @routes.post("/volume/{kind}")
     def save_volume(kind: Literal["tiff", "npy"], view: View) -> Response:
         with working():
-            model = open_model(model=bench.model(view), linear=True, gamma=1.0)
+            model = for_volumes(bench.model(view))
             require_stack(model, "A volume")
             volume = Solution.of(model, bench.image(captures.shot(view.capture)), "The capture").volume()
         return Response(encode_volume(volume, f".{kind}"), media_type="application/octet-stream")
