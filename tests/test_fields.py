@@ -1,5 +1,7 @@
 """PSFs across the field, and bands that each have their own."""
 
+import warnings
+
 import numpy as np
 import pytest
 import torch
@@ -7,11 +9,11 @@ from cameras import write_all
 
 import lensnet
 from lensnet.devices import seeded
-from lensnet.errors import ImageError, LensnetWarning
-from lensnet.io.reading import list_images, read_image
+from lensnet.errors import ImageError, LensnetWarning, SettingsError
+from lensnet.io.reading import read_image
 from lensnet.io.writing import write_image
 from lensnet.optics.camera import Camera
-from lensnet.optics.point_source import clean_psf
+from lensnet.optics.point_source import clean_psf, psf_convolution
 from lensnet.optics.registration import is_field
 from lensnet.optics.resampling import radial_offsets, to_array, to_tensor
 from lensnet.simulation.masks import diffuser_psf
@@ -76,6 +78,37 @@ def test_given_positions_place_the_picture(rig, tmp_path):
             lensnet.open_model(psf=dict(zip(places, pictures, strict=True)))
 
 
+def test_a_dark_frame_comes_off_the_pictures_and_other_files_are_ignored(rig, tmp_path):
+    pictures, scene, capture = rig
+    dark = 0.3 * (np.random.default_rng(0).random((*SIZE, 1)) > 0.99).astype(np.float32)  # hot pixels
+    for number, picture in enumerate(pictures):
+        np.save(tmp_path / f"psf{number}.npy", picture + dark)
+    np.save(tmp_path / "capture.npy", np.zeros((4, 20, 20, 7)))
+    assert decibels(lensnet.reconstruct(capture + dark, psf=tmp_path, dark=dark, linear=True), scene) > 20
+
+
+def test_a_colour_that_changes_across_the_field_is_undone(rig):
+    pictures, scene, _ = rig
+
+    def tint(columns):
+        return np.exp(np.multiply.outer(columns / 64 - 0.5, [0.6, 0, -0.6])).astype(np.float32)
+
+    tinted = [(picture - 0.01) * tint(column) for picture, (_, column) in zip(pictures, GRID, strict=True)]
+    grey = lensnet.open_model(psf=pictures).module.camera
+    capture = grey.operator()(grey.to_field(to_tensor(scene * tint(np.arange(64)))[None]))
+    picture = lensnet.reconstruct(to_array(capture[0]), psf=tinted, linear=True)
+    for side in (picture[:, 8:20], picture[:, 44:56]):
+        assert side[..., 0].mean() == pytest.approx(side[..., 2].mean(), rel=0.05)
+
+
+def test_a_field_is_simulated_at_its_own_size(rig, tmp_path):
+    pairs = lensnet.simulate(None, tmp_path / "pairs", psf=rig[0], count=1)
+    picture = lensnet.reconstruct(pairs / "lensless/0.png", psf=rig[0], linear=True)
+    assert decibels(picture, read_image(pairs / "lensed/0.png")) > 20
+    with pytest.raises(SettingsError, match="its own size"):
+        lensnet.simulate(None, tmp_path / "small", psf=rig[0], size=(24, 32))
+
+
 def test_only_shifted_copies_of_one_pattern_are_a_field(rig):
     pictures = [to_tensor(picture) for picture in rig[0]]
     assert is_field(pictures) and is_field(pictures[3:5])
@@ -86,8 +119,8 @@ def test_only_shifted_copies_of_one_pattern_are_a_field(rig):
 
 @pytest.mark.parametrize("folder", ["depth-stack/psfs", "shutter-series"])
 def test_real_psfs_by_depth_are_no_field(shared, folder):
-    paths = [path for path in list_images(shared / "data/cameras" / folder) if "psf" in path.name]
-    assert len(paths) > 1 and not is_field([to_tensor(read_image(path)) for path in paths])
+    with warnings.catch_warnings(action="ignore", category=LensnetWarning):  # captures lie beside the second's
+        assert lensnet.info(shared / "data/cameras" / folder)["kind"] == "stack"
 
 
 def test_similar_and_faint_bands_keep_their_own_psfs():
@@ -99,6 +132,18 @@ def test_similar_and_faint_bands_keep_their_own_psfs():
     assert torch.allclose(cleaned[:4], similar, atol=1e-6) and any(cleaned[4].equal(band) for band in cleaned[:4])
     faint_patterns = torch.hann_window(48)[:, None] + 15 * own[:3]  # RGB under one bright glow
     assert len(clean_psf(faint_patterns)) == 3 and len(clean_psf(similar[:3])) == 1
+
+
+def test_unlike_bands_cast_no_doubt_on_their_psfs():
+    with seeded(0):
+        psf = torch.cat([diffuser_psf((96, 128)) for _ in range(3)])
+        scene = torch.cat([procedural_scene((96, 128), 1) for _ in range(3)])
+        capture = to_array(psf_convolution(psf)(scene[None])[0] + 0.001 * torch.randn_like(scene))
+    adapted, plain = (
+        decibels(lensnet.reconstruct(capture, psf=to_array(psf), linear=True, **options), to_array(scene))
+        for options in ({}, {"iterations": 15})
+    )
+    assert adapted > plain + 1
 
 
 def test_unlike_bands_are_simulated_calibrated_and_written(tmp_path):

@@ -1,5 +1,6 @@
 """The viewer, in Chromium, as a new user meets it."""
 
+import io
 import json
 import os
 import shlex
@@ -7,7 +8,9 @@ import shutil
 import threading
 from contextlib import ExitStack
 from itertools import count
+from pathlib import Path
 
+import flatcam
 import numpy as np
 import pytest
 import tifffile
@@ -385,6 +388,35 @@ def test_a_newer_request_ends_a_stale_one(client):
         newer = client.post("api/picture", json=asking("wiener"))
         assert not any(update["final"] for update in updates)
     assert json.loads(newer.text.splitlines()[-1])["final"]
+
+
+def test_a_flatcam_is_told_from_its_capture_and_solved(client):
+    scene = read_image("capture.png")[:16, :20]
+    np.save("raw.npy", flatcam.capture(flatcam.calibration("flatcam.mat", (16, 20), (44, 53)), scene, noise=0.001))
+    ids = [
+        client.put("api/files", params={"name": name}, content=Path(name).read_bytes()).json()
+        for name in ("raw.npy", "flatcam.mat")
+    ]
+    placed = client.post("api/place", json={"uploads": ids, "role": "guess", "capture": ""}).json()
+    assert not placed["errors"] and "admm" not in client.get("api/state").json()["camera"]["methods"]
+    view = {"capture": placed["capture"], "method": "auto", "options": {"linear": True}}
+    assert np.abs(np.load(io.BytesIO(client.post("api/save/npy", json=view).content)) - scene).mean() < 0.02
+    assert client.get("api/psf").is_success
+
+
+def test_a_field_loses_its_dark_frame_as_in_the_command(serve):
+    dark = 0.03 * (np.random.default_rng(0).random((*SIZE, 3)) > 0.99)
+    shifts = [(-8, 0), (0, -10), (0, 0), (0, 10), (8, 0)]
+    for number, shift in enumerate(shifts):
+        write_image(Path(f"grid/{number}.npy"), np.roll(read_image("psf.png"), shift, (0, 1)) + dark)
+    np.save("dark.npy", dark)
+    with httpx.Client(base_url=serve("capture.png", psf="grid"), trust_env=False, timeout=60) as client:
+        upload = client.put("api/files", params={"name": "dark.npy"}, content=Path("dark.npy").read_bytes()).json()
+        client.post("api/place", json={"uploads": [upload], "role": "dark", "capture": ""})
+        view = {"capture": client.get("api/state").json()["captures"][0]["id"], "method": "auto", "options": {}}
+        picture = np.load(io.BytesIO(client.post("api/save/npy", json=view).content))
+        assert client.get("api/psf").is_success
+    assert np.allclose(picture, lensnet.reconstruct("capture.png", psf="grid", dark="dark.npy"), atol=1e-5)
 
 
 def test_other_sites_are_refused(client):

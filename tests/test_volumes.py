@@ -63,6 +63,36 @@ def test_points_come_back_in_place_with_their_light(psfs, points):
     assert np.allclose(lensnet.reconstruct(points, psf=psfs, linear=True), volume.sum(0), atol=1e-5)
 
 
+def test_a_volume_and_its_depth_map_keep_the_pictures_box(files, monkeypatch):
+    boxed = {"psf": "psfs", "crop_box": (10, 12, 28, 40), "white_balance": True, "volume": True}
+    volume = lensnet.reconstruct("capture.npy", depth_map="depth.npy", **boxed)
+    assert volume.shape == (PLANES, 28, 40, 1) and brightest(volume, 1) == {(4, 10, 33)}
+    assert np.load("depth.npy")[10, 33, 0] == pytest.approx(4, abs=0.2)
+    monkeypatch.setattr("lensnet.models.volumes.VALUE_LIMIT", 0)
+    with pytest.warns(LensnetWarning, match="pixels that were solved"):
+        binned = lensnet.reconstruct("capture.npy", binning=2, **boxed)
+    assert binned.shape == (PLANES, 14, 20, 1) and brightest(binned.sum(0, keepdims=True), 1) == {(0, 5, 16)}
+
+
+def test_a_stack_is_described_and_not_exported(files, psfs):
+    np.save("stack.npy", psfs)
+    for path in ("psfs", "stack.npy"):
+        assert lensnet.info(path).items() >= {"kind": "stack", "planes": PLANES, "shape": (*SIZE, 1)}.items()
+        with pytest.raises(ImageError, match="PSF of one depth"):
+            lensnet.export(path, "a.onnx")
+
+
+def test_the_folder_around_a_stack_is_refused(files):
+    with pytest.raises(ImageError, match=r"holds only capture\.npy"):
+        lensnet.open_model(psf=files)
+
+
+def test_the_module_gives_the_models_picture(psfs, points):
+    model = lensnet.open_model(psf=psfs)
+    with torch.no_grad():
+        assert np.allclose(model.module(torch.from_numpy(points)[None, None])[0, 0], model(points)[..., 0], atol=1e-5)
+
+
 @pytest.mark.parametrize(
     "options",
     [{"method": name} for name in ("gd", "nesterov", "fista", "apgd")]

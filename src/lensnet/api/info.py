@@ -1,5 +1,6 @@
 """`info`: what a model file, an image, a video or a set of pairs holds."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
@@ -9,7 +10,8 @@ from lensnet.data.layouts import names_data_set, open_data_set
 from lensnet.errors import ImageError, PairsError
 from lensnet.io.files import PathLike
 from lensnet.io.pixels import Image
-from lensnet.io.reading import Reader, is_image
+from lensnet.io.reading import Reader, is_image, list_images
+from lensnet.io.stacks import read_stack
 from lensnet.io.video import VIDEOS, Video
 from lensnet.models.fields import open_field
 from lensnet.models.file import FORMAT_VERSION
@@ -20,7 +22,7 @@ from lensnet.options import Reading, takes_options
 
 @takes_options
 def info(path: PathLike, **options: Unpack[Reading]) -> dict[str, Any]:
-    """Plain values that JSON can hold. `kind` is model, image, video, pairs, field or flatcam."""
+    """Plain values that JSON can hold. `kind` is model, image, video, pairs, stack, field or flatcam."""
     reader = choose_reader(options, Reader("none"))
     if names_data_set(path):
         try:
@@ -28,6 +30,11 @@ def info(path: PathLike, **options: Unpack[Reading]) -> dict[str, Any]:
         except PairsError:
             if field := open_field(path, reader):
                 return {"kind": "field", "size": field.framing.capture_size} | field.provenance
+            files = list_images(Path(path)) if Path(path).is_dir() else []
+            if any(
+                "psf" in (file.parent.name + file.name).lower() for file in files
+            ):  # else more likely stray captures
+                return _describe_stack(path, reader)
             raise
     if flatcam := open_flatcam(path, reader):
         camera = flatcam.module.camera
@@ -41,10 +48,10 @@ def info(path: PathLike, **options: Unpack[Reading]) -> dict[str, Any]:
         try:
             return {"kind": "image"} | _describe(reader(path))
         except ImageError as error:
-            try:
-                return _describe_pairs(path, reader)
-            except (ImageError, PairsError):
-                raise error from None
+            for describe in (_describe_pairs, _describe_stack):
+                with suppress(ImageError, PairsError):
+                    return describe(path, reader)
+            raise error from None
     if Path(path).suffix.lower() in VIDEOS:
         video = Video(Path(path))
         return {"kind": "video", "frames": video.length, "rate": video.rate} | _describe(next(iter(video)))
@@ -65,6 +72,11 @@ def _describe_pairs(path: PathLike, reader: Reader) -> dict[str, Any]:
         "first_capture": _describe(capture),
         "first_scene": _describe(scene),
     }
+
+
+def _describe_stack(path: PathLike, reader: Reader) -> dict[str, Any]:
+    stack = read_stack(path, reader, "The stack")
+    return {"kind": "stack", "planes": len(stack)} | _describe(stack) | {"shape": stack.shape[1:]}
 
 
 def _describe(image: Image) -> dict[str, Any]:

@@ -60,7 +60,7 @@ def open_model(**options: Unpack[ModelOptions]) -> Model:
         raise SettingsError("--exposure is a factor above 0. Give one.")
     if given is None:
         settings = build_settings(SolverSettings, solver, "The command")
-        source = open_psf(options["psf"], choose_reader(options), depths=True)
+        source = open_psf(options["psf"], choose_reader(options), depths=True, dark=options.get("dark"))
         reader = capture_reader(options, source)
         dark = to_tensor(reader(options["dark"], "The dark frame")) if "dark" in options else None
         background = to_tensor(reader(options["background"], "The background")) if "background" in options else None

@@ -31,6 +31,7 @@ from lensnet.simulation.photos import list_photos, on_screen, read_photo
 from lensnet.simulation.scenes import procedural_scene
 from lensnet.simulation.volumes import beads, tilted, write_volumes
 from lensnet.solvers.deconvolver import SolverSettings
+from lensnet.solvers.psf_deconvolver import PsfDeconvolver
 
 _DEFAULT_SIZE, _DEFAULT_COUNT = (192, 256), 100
 
@@ -114,6 +115,8 @@ def _simulator(options: SimulateOptions) -> Simulator:
         source = rescaled(open_psf(given, choose_reader(options), depths=True), options).module
         channels = 1 if options.get("grey") else usual_channels(source.framing.channels)
         camera = source.deconvolver(SolverSettings("wiener"), size or source.framing.capture_size, channels).camera
+        if camera.layout.nominal and (size or options.get("grey")) and not isinstance(source, PsfDeconvolver):
+            raise SettingsError("This camera has its own size and colours. Leave --size and --grey out.")
     named = {"noise": "shot_noise", "read_noise": "read_noise", "bits": "bits"}
     sensor = {named[name]: value for name, value in options.items() if name in named}
     if not camera.layout.nominal and (sensor or size or options.get("grey")):

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeGuard
 
 import numpy as np
 
@@ -27,14 +28,19 @@ def read_stack(source: Stack, reader: Reader, role: str) -> Image:
             return read_stack(list_planes(Path(source)), reader, name)
         with open_whole(source, reader.key, reader.axes.upper()) as (entry, axes):
             stack = _from_array(entry, axes, reader, name) if entry else None
-    elif isinstance(source, list | tuple) and all(
-        isinstance(one, str | os.PathLike) or getattr(one, "ndim", 0) > 1 for one in source
-    ):
+    elif is_list_of_images(source):
         return _gather((reader(one, role) for one in source), len(source), name)
     else:
         array = np.asarray(source)
         stack = None if reader.key.isdecimal() else _from_array(Entry(array.shape, lambda: array), "", reader, name)
     return reader(source, role)[None] if stack is None else stack  # type: ignore[arg-type]
+
+
+def is_list_of_images(source: object) -> TypeGuard[Sequence[Source]]:
+    """Of files or arrays, and not one image as nested lists."""
+    return isinstance(source, list | tuple) and all(
+        isinstance(one, str | os.PathLike) or getattr(one, "ndim", 0) > 1 for one in source
+    )
 
 
 def check_stack(count: int, values: int, name: str) -> None:
@@ -46,12 +52,17 @@ def check_stack(count: int, values: int, name: str) -> None:
         )
 
 
+def named_psfs(paths: list[Path]) -> list[Path]:
+    """Those with psf in their names, if there are any: captures often lie beside them."""
+    return [path for path in paths if "psf" in path.name.lower()] or paths
+
+
 def list_planes(folder: Path) -> list[Path]:
     """In the order of the numbers in their names, which may be distances: -10 before -2, and 1.25 before 1.5."""
-    paths = list_images(folder)
-    if 0 < len(named := [path for path in paths if "psf" in path.name.lower()]) < len(paths):
-        note(f"Only the files of {folder} with psf in their names are used: {list_some([p.name for p in named], 4)}.")
-        paths = named
+    if (paths := named_psfs(every := list_images(folder))) != every:
+        note(f"Only the files of {folder} with psf in their names are used: {list_some([p.name for p in paths], 4)}.")
+    if len(paths) == 1 and "psf" not in paths[0].name.lower():  # as a capture beside the PSFs' own folder
+        raise ImageError(f"{folder} holds only {paths[0].name}. Give a PSF, or the folder that the PSFs are in.")
     signed = len({path.stem.count("-") for path in paths}) > 1  # a dash that all names have is no sign
     number = re.compile(rf"({'-?' * signed}[0-9]+(?:\.[0-9]+)?)")
     return sorted(paths, key=lambda p: [float(t) if n % 2 else t for n, t in enumerate(number.split(p.stem))])

@@ -7,19 +7,29 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from lensnet.errors import ImageError, list_some, note
 from lensnet.io.reading import Reader, Source, list_images, naming_faults
+from lensnet.io.stacks import is_list_of_images, named_psfs
 from lensnet.models.model import Model
 from lensnet.optics.field import field_camera
 from lensnet.optics.fourier import Size, size_of
 from lensnet.optics.framing import Framing
 from lensnet.optics.point_source import field_of_view, psf_faults
 from lensnet.optics.registration import LEAST_SPREAD, find_shifts, inspected, is_field
-from lensnet.optics.resampling import MOST_PIXELS, bin_pixels, binned_size, binning_for, to_tensor, usual_channels
+from lensnet.optics.resampling import (
+    MOST_PIXELS,
+    bin_pixels,
+    binned_size,
+    binning_for,
+    is_same_frame,
+    match_channels,
+    shrink,
+    to_tensor,
+    usual_channels,
+)
 from lensnet.solvers.deconvolver import Deconvolver, SolverSettings
 from lensnet.solvers.prior import LEVEL, Prior, PriorWeights
 
@@ -29,24 +39,25 @@ _ASTRAY = 0.05  # of the frame: distortion may put a pattern so far from its poi
 _WEIGHTS = PriorWeights(tv=5.0, concavity=15.0)  # a well-known camera bears sharper edges; chosen on the DiffuserCam
 
 
-def open_field(psf: Any, reader: Reader) -> Model | None:
+def open_field(psf: Any, reader: Reader, dark: Source | None = None) -> Model | None:
     """`auto` on a folder or a list of pictures, or on a mapping from (row, column) to pictures; if they are a field."""
     name, places = str(psf) if isinstance(psf, str | os.PathLike) else "The PSF", None
     if isinstance(psf, Mapping):
         places, sources = list(psf), list(psf.values())
-    elif isinstance(psf, list | tuple) and all(isinstance(one, str | os.PathLike) or np.ndim(one) > 1 for one in psf):
+    elif is_list_of_images(psf):
         sources = list(psf)
     elif not (isinstance(psf, str | os.PathLike) and os.path.isdir(psf)):  # noqa: PTH112 (a long name is no error here)
         return None
     elif (table := Path(psf) / POSITIONS).exists():
         sources, places = _read_positions(table)
     else:
-        sources = list_images(Path(psf))
-    if places is None and not is_field([_read(one, reader)[0] for one in inspected(sources)]):
+        sources = named_psfs(list_images(Path(psf)))
+    black = None if dark is None else to_tensor(reader(dark, "The dark frame"))
+    if places is None and not is_field([_read(one, reader, black)[0] for one in inspected(sources)]):
         return None
     if not 2 <= len(sources) <= MOST_PICTURES:
         raise ImageError(f"{name} has {len(sources)} pictures across the field. Give from 2 to {MOST_PICTURES}.")
-    pictures, sizes = zip(*(_read(one, reader) for one in sources), strict=True)
+    pictures, sizes = zip(*(_read(one, reader, black) for one in sources), strict=True)
     names = [Path(one).name if isinstance(one, str | os.PathLike) else f"picture {n}" for n, one in enumerate(sources)]
     if len({(len(picture), size) for picture, size in zip(pictures, sizes, strict=True)}) > 1:
         raise ImageError(f"{name} mixes sizes or channels. Give the sensor's whole frame in every picture.")
@@ -75,11 +86,13 @@ def open_field(psf: Any, reader: Reader) -> Model | None:
     return Model("auto", Deconvolver(camera, prior, SolverSettings()), provenance, reader=reader)
 
 
-def _read(source: Source, reader: Reader) -> tuple[Tensor, Size]:
+def _read(source: Source, reader: Reader, dark: Tensor | None) -> tuple[Tensor, Size]:
     """At the resolution of solving, with its own size."""
     picture = to_tensor(reader(source, "A PSF"))
     if min(size := size_of(picture)) < 8:
         raise ImageError("A PSF is under 8 pixels a side. Give the whole frame.")
+    if dark is not None and is_same_frame(size_of(dark), size):
+        picture = picture - match_channels(shrink(dark[None], size)[0], len(picture))
     return bin_pixels(picture, binning_for(size, MOST_PIXELS)), size
 
 

@@ -20,19 +20,25 @@ from lensnet.solvers.prior import Prior
 from lensnet.solvers.separable import SeparableDeconvolver
 
 MOST_SIDE = 2048  # of a matrix; their eight decompositions then take about a minute
+_NAMES = [side + plane for side in ("P1", "Q1") for plane in PLANES]
+
+
+def is_flatcam(psf: Any) -> bool:
+    """Whether it is a MATLAB, HDF5 or `.npz` file that holds `P1r` or its like."""
+    if not isinstance(psf, str | os.PathLike) or Path(psf).suffix.lower() not in (".mat", ".npz", ".h5", ".hdf5"):
+        return False
+    with naming_faults(psf), open_entries(Path(psf)) as entries:
+        return bool(entries.keys() & _NAMES)
 
 
 def open_flatcam(psf: Any, reader: Reader) -> Model | None:
-    """`auto` on the camera of a MATLAB, HDF5 or `.npz` file, if that holds `P1r`."""
-    if not isinstance(psf, str | os.PathLike) or Path(psf).suffix.lower() not in (".mat", ".npz", ".h5", ".hdf5"):
+    """`auto` on the camera of a calibration file, if it is one."""
+    if not is_flatcam(psf):
         return None
-    names = [side + plane for side in ("P1", "Q1") for plane in PLANES]
     with naming_faults(psf), open_entries(Path(psf)) as entries:
-        if not entries.keys() & names:
-            return None
-        if missing := [name for name in names if name not in entries]:
+        if missing := [name for name in _NAMES if name not in entries]:
             raise ImageError(f"{psf} lacks {list_some(missing)}. Give a whole FlatCam calibration.")
-        shapes = [{entries[name].shape for name in side} for side in (names[:4], names[4:])]
+        shapes = [{entries[name].shape for name in side} for side in (_NAMES[:4], _NAMES[4:])]
         if not all(
             len(side) == 1 and len(one) == 2 and 8 <= min(one) <= max(one) <= MOST_SIDE
             for side in shapes
@@ -41,7 +47,7 @@ def open_flatcam(psf: Any, reader: Reader) -> Model | None:
             raise ImageError(
                 f"{psf} must hold four P1 of one shape and four Q1, with 8 to {MOST_SIDE} rows and columns."
             )
-        left, right = (_stacked([entries[name].read() for name in side]) for side in (names[:4], names[4:]))
+        left, right = (_stacked([entries[name].read() for name in side]) for side in (_NAMES[:4], _NAMES[4:]))
         angle = float(entries["angle"].read().item()) if "angle" in entries else 0.0
         size = [left.shape[1], right.shape[1]]
         if "cSize" in entries and (stated := entries["cSize"].read().ravel().tolist()) != size:

@@ -9,7 +9,7 @@ from torch import Tensor
 from lensnet.data.pairs import Pairs
 from lensnet.errors import ImageError, note
 from lensnet.io.files import PathLike
-from lensnet.io.reading import Reader, is_image
+from lensnet.io.reading import Reader, Source, is_image
 from lensnet.io.stacks import Stack, read_stack, without_depth
 from lensnet.models.fields import open_field
 from lensnet.models.flatcam import open_flatcam
@@ -27,11 +27,14 @@ from lensnet.solvers.stack_deconvolver import StackDeconvolver
 Psf = Stack | Model
 
 
-def open_psf(psf: Psf, reader: Reader, *, depths: bool = False) -> Model:
-    """The model that is given or named, or `auto` on a photograph of a point source or, if allowed, on several."""
+def open_psf(psf: Psf, reader: Reader, *, depths: bool = False, dark: Source | None = None) -> Model:
+    """The model that is given or named, or `auto` on a photograph of a point source or, if allowed, on several.
+
+    A field keeps no photographs, so any `dark` frame must come off them now.
+    """
     if isinstance(psf, Model):
         model = psf
-    elif found := open_field(psf, reader) or open_flatcam(psf, reader):
+    elif found := open_field(psf, reader, dark) or open_flatcam(psf, reader):
         model = found
     elif isinstance(psf, str | os.PathLike) and is_model_file(psf):
         model = load(psf, device="cpu")

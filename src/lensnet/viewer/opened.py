@@ -12,6 +12,7 @@ from lensnet.options import Rescaling
 from lensnet.solvers.deconvolver import SOLVERS, SolverSettings
 from lensnet.solvers.psf_deconvolver import PsfDeconvolver
 from lensnet.solvers.reconstructor import Reconstructor
+from lensnet.solvers.separable import SeparableDeconvolver
 from lensnet.viewer.captures import Given
 from lensnet.viewer.controls import ADJUSTING, View, checked, in_page_words
 
@@ -58,6 +59,8 @@ class OpenedCamera:
             methods |= {name: {"label": name, "options": taken} for name in SOLVERS}
         if count_planes(self.model) > 1:
             del methods["wiener"]
+        if isinstance(module, SeparableDeconvolver):
+            del methods["admm"]
         automatic = ("iterations", "binning")  # where 0
         return {
             "id": self.file.id,

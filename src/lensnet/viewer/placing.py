@@ -4,10 +4,11 @@ import itertools
 from pathlib import PurePosixPath
 from typing import Any, Literal
 
-from lensnet.errors import LensnetError
+from lensnet.errors import LensnetError, attempt
 from lensnet.io.reading import is_image
 from lensnet.io.writing import write_image
 from lensnet.live.feed import Feed
+from lensnet.models.flatcam import is_flatcam
 from lensnet.viewer.captures import Given
 from lensnet.viewer.roles import guess_psf, sharpness
 from lensnet.viewer.workbench import Workbench
@@ -41,11 +42,11 @@ def place(bench: Workbench, files: list[Given], role: Role | Literal["guess"], c
     if role == "camera" and len(files) > 1 and all(is_image(file.path) for file in files):
         files = [bench.as_folder(files)]
     has_model, of_pairs = False, {PurePosixPath(file.name).parent.parent for file in files if _is_in(file, "lensless")}
-    for file in sorted(files, key=lambda file: is_image(file.path)):  # a model says how its captures are read
+    for file in sorted(files, key=lambda file: not _is_model(file)):  # a model says how its captures are read
         name = PurePosixPath(file.name)
         if role not in ("guess", "capture"):
             admit(file, role)
-        elif file.path.suffix.lower() == ".safetensors":
+        elif _is_model(file):
             has_model |= admit(file, "camera")
         elif _is_in(file, "lensed"):
             scenes[name.parent.parent / "lensless" / name.stem] = file
@@ -76,6 +77,10 @@ def take(bench: Workbench, feed: Feed, role: Role) -> dict[str, Any]:
     path = next(path for n in itertools.count(1) if not (path := bench.scratch / f"{stem}-{n}.npy").exists())
     write_image(path, mean)
     return place(bench, [Given(path, str(path))], role, "")
+
+
+def _is_model(file: Given) -> bool:
+    return file.path.suffix.lower() == ".safetensors" or attempt(is_flatcam, file.path) is True
 
 
 def _is_in(file: Given, folder: str) -> bool:

@@ -4,7 +4,7 @@ import os
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Unpack
@@ -69,8 +69,8 @@ def require_server(purpose: str) -> None:
 
 
 def _as_file(camera: Psf, reader: Reader, scratch: Path) -> Given:
-    """A model, a list or an array from Python is written out, so that the page's command can name it."""
-    if isinstance(camera, Model | list | tuple):
+    """A model, a list, a mapping or an array from Python is written out, so that the page's command can name it."""
+    if isinstance(camera, Model | list | tuple | Mapping):
         open_psf(camera, reader, depths=True).save(path := scratch / "camera.safetensors")
     elif isinstance(camera, str | os.PathLike):
         path = Path(camera)

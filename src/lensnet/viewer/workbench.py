@@ -17,9 +17,9 @@ from lensnet.io.reading import READABLE, Reader, is_image, list_images, read_ima
 from lensnet.live.feed import Feed
 from lensnet.models.model import Model
 from lensnet.models.sources import open_psf
-from lensnet.models.volumes import count_planes
 from lensnet.options import Placing, ViewOptions, among
 from lensnet.simulation.sample_camera import write_sample_camera
+from lensnet.solvers.psf_deconvolver import PsfDeconvolver
 from lensnet.viewer.captures import Captures, Given, Shot
 from lensnet.viewer.commands import command_line
 from lensnet.viewer.controls import ADJUSTING, READING, View, describe, in_page_words
@@ -66,7 +66,7 @@ class Workbench:
         """Uploads that are one stack, under the names that give their order."""
         folder = Given(self.scratch / uuid.uuid4().hex, str(Path(files[0].name).parent).strip(".") or "psfs")
         if len({Path(file.name).name for file in files}) < len(files):
-            raise SettingsError("Two of these PSFs share a name. Drop one folder, with a file for each depth.")
+            raise SettingsError("Two of these PSFs share a name. Drop one folder, with a file for each depth or place.")
         folder.path.mkdir()
         for file in files:
             self._uploads.pop(file.id).path.rename(folder.path / Path(file.name).name)
@@ -107,7 +107,7 @@ class Workbench:
     def swap(self, psf: bool, capture: str | None) -> str | None:
         """Make the PSF a capture, or a capture the PSF, or both. Returns the new capture."""
         demoted = self.require_camera().file if psf else None
-        if demoted and (not is_image(demoted.path) or count_planes(self.require_camera().model) > 1):
+        if demoted and not (is_image(demoted.path) and type(self.require_camera().model.module) is PsfDeconvolver):
             raise SettingsError(
                 f"{demoted.name} is a model or a stack, and cannot be a capture. Drop in a PSF to replace it."
             )
@@ -165,7 +165,9 @@ class Workbench:
     def model(self, view: View) -> Model:
         camera = self.require_camera()
         role, options = camera.keywords(view, self.dark)
-        options[role] = camera.model
+        # A dark frame comes off the pictures of a field as they are read.
+        is_field = camera.file.path.is_dir() and not isinstance(camera.model.module, PsfDeconvolver)
+        options[role] = camera.file.path if is_field and "dark" in options else camera.model
         return open_model(**options, **self.reading, **self.placement)
 
     def command(self, view: View, capture: Given) -> str:
