@@ -57,13 +57,6 @@ def test_from_a_psf(follow):
     assert np.array_equal(read_image("pictures/im0.png"), read_image("smooth.png"))
 
 
-def test_depth(follow):
-    for number, psf in enumerate(depth_psfs((24, 32), 3)):
-        write_image(Path(f"psfs/{number}.png"), psf / psf.max(), deep=True)
-    assert likeness(follow("depth.md")["volume"], np.load("beads/volumes/0.npy")) > 0.9
-    assert likeness(read_image("sharp.png"), read_image("test/lensed/im0.png")) > 0.5
-
-
 def test_from_pairs(follow):
     assert likeness(follow("training.md")["picture"], read_image("test/lensed/im0.png")) > 0.7
     assert {"psf.png", "calibrated.report.png", "camera.report.png", "scores.json"} < {p.name for p in Path().iterdir()}
@@ -76,7 +69,9 @@ def test_collecting(follow, monkeypatch):
     assert names["collection"].pairs == 12 and np.corrcoef(names["picture"].ravel(), scene.ravel())[0, 1] > 0.8
 
 
-def test_fields_bands_and_masks(follow):
+def test_depth_fields_bands_and_masks(follow):
+    for number, psf in enumerate(depth_psfs((24, 32), 3)):
+        write_image(Path(f"psfs/{number}.png"), psf / psf.max(), deep=True)
     random, psf, scene = np.random.default_rng(0), read_image("psf.tif"), read_image("test/lensed/im0.png")
     for number, shift in enumerate(itertools.product((-4, 0, 4), (-6, 0, 6))):
         write_image(Path(f"grid/{number}.tif"), np.roll(psf, shift, (0, 1)))
@@ -88,8 +83,10 @@ def test_fields_bands_and_masks(follow):
     arrays = flatcam.calibration("flatcam.mat", (24, 32), (50, 66))
     write_image(Path("raw.png"), flatcam.capture(arrays, scene, noise=0.002)[..., None], deep=True)
     Path("small.toml").write_text("width = 2")
-    assert likeness(follow("masks.md")["picture"], scene) > 0.9 < likeness(read_image("tikhonov.png"), scene)
-    assert likeness(read_image("picture.png"), scene) > 0.7
+    assert likeness(follow("depth.md")["volume"], np.load("beads/volumes/0.npy")) > 0.9
+    assert likeness(read_image("sharp.png"), scene) > 0.5
+    assert likeness(read_image("wide.png"), scene) > 0.7
+    assert likeness(read_image("flatcam.png"), scene) > 0.9 < likeness(read_image("tikhonov.png"), scene)
     assert likeness(read_image("spectra/0.tiff"), read_image("spectral/lensed/0.tiff")) > 0.7
     assert likeness(read_image("fitted.tiff"), real) > 0.9 > likeness(read_image("drawn.tiff"), real)
 
