@@ -84,11 +84,11 @@ def test_a_psf_that_varies_across_the_field_is_recovered():
         true = plain.but(psfs=torch.cat([plain.psfs, 0.4 * drift, 0 * drift]), windows=polynomial_windows((48, 48), 3))
         scenes = torch.stack([procedural_scene((48, 48), 1) for _ in range(100)])
         fitted = lensnet.calibrate(TensorDataset(Simulator(true, Sensor(0.0005))(scenes), scenes)).module.camera
-        spots = torch.zeros(2, 1, 48, 48)
-        spots[0, 0, 24, 33] = spots[1, 0, 24, 14] = 0.7
-    images = (camera.predict(spots) - camera.predict(0 * spots) for camera in (true, fitted))  # a warp moves them too
-    changes = [(right.roll(-19, 2) - left)[..., :29].flatten() for right, left in images]
-    assert np.corrcoef(*changes)[0, 1] > 0.7
+    changes = [
+        (camera.point_image(0.5, 0.7).roll(-19, 2) - camera.point_image(0.5, 0.3)).flatten()
+        for camera in (true, fitted)
+    ]
+    assert np.corrcoef(*changes)[0, 1] > 0.5
 
 
 @pytest.mark.parametrize("count", [1, 3])

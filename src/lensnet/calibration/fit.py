@@ -25,7 +25,7 @@ from lensnet.solvers.prior import Prior
 
 _CHUNK = 8
 _STEADY = 0.06  # the median departure of the pairs' gains; real pairs at one exposure have up to 0.05
-_ONE_PSFS_ERROR = 0.2  # relative, on the DiffuserCam's pairs after the first stage
+_ROUGH = 0.2  # the relative error that one PSF leaves of the DiffuserCam's captures
 _CLEAR_GAIN = 0.05  # in held-out misfit; at one exposure it is under half of this
 
 
@@ -45,19 +45,20 @@ def fit_camera(survey: Survey, deadline: float = math.inf, report: Reporter = si
     if not survey.sample.held_out:
         return _fit_to_few(survey.sample, deadline)
     fit = _Fit(survey.sample, exposure_varies=False)
-    growing = fit.grow(_STAGES[0], share_of_time(deadline, 1 / len(_STAGES)))
+    fit.grow(_STAGES[0], share_of_time(deadline, 1 / len(_STAGES)))
     if (automatic := survey.sample.screen.automatic_exposure) or fit.gain_scatter() > _STEADY:
         free = _Fit(fit.levelled_sample(), exposure_varies=True)
-        free_growing = free.grow(_STAGES[0], share_of_time(deadline, 1 / len(_STAGES)))
+        free.grow(_STAGES[0], share_of_time(deadline, 1 / len(_STAGES)))
         if automatic or fit.gain_from(free) > _CLEAR_GAIN:
-            fit, growing = free, free_growing
+            fit = free
             survey.findings.append(
                 "The captures' exposure varies, so each pair was given its own gain and offset. "
                 "The model takes captures at any level, and exposes each picture for its highlights."
             )
     for done, stage in enumerate(_STAGES[1:], 1):
         report(Progress("Calibrating", done / (len(_STAGES) + 1)))
-        growing = growing and fit.grow(stage, share_of_time(deadline, 1 / (len(_STAGES) - done)))
+        if not fit.grow(stage, share_of_time(deadline, 1 / (len(_STAGES) - done))):
+            break
     return fit.finished(deadline)
 
 
@@ -68,7 +69,7 @@ def _fit_to_few(sample: Sample, deadline: float) -> Deconvolver:
         fit.grow(stage, share_of_time(deadline, 1 / (len(_FEW_STAGES) - done)))
     camera = fit.finished_camera()
     camera.noise_growth = torch.tensor([1.0, 0.0])
-    camera.layout = replace(camera.layout, psf_error=min(max(fit.error / _ONE_PSFS_ERROR, 0.2) ** 2, 1))
+    camera.layout = replace(camera.layout, psf_error=max(fit.roughness, 0.2) ** 2)
     inverse = Deconvolver(camera, Prior.natural(camera.field, camera.sensor, camera.framing.channels), SolverSettings())
     inverse.settle_noise(camera.preprocess(camera.framing.to_capture(sample.captures))[0])
     return inverse
@@ -86,10 +87,10 @@ class _Fit:
         """Whether the held-out pairs gained from this stage. If not, it is dropped."""
         camera, fitted = self.camera, self.sample.fitted
         some = slice(min(32, fitted.stop))
-        self.misfit = Misfit(residuals := self._residuals(self.parameters, some))
-        self.error = error = float(
-            relative_errors(self.captures[some] + residuals, self.captures[some])[:, 2:5].median()
-        )
+        residuals, captures = self._residuals(self.parameters, some), self.captures[some]
+        # A camera that errs little would only be shaken by whole steps.
+        self.roughness = min(float(relative_errors(captures + residuals, captures)[:, 2:5].median()) / _ROUGH, 1)
+        self.misfit = Misfit(residuals, self.roughness)
         if not self.stages:
             self.parameters = min(self.parameters, self.parameters.with_vignetting(), key=self._score)
             self.parameters = self._with_pixel_gains()
@@ -101,7 +102,7 @@ class _Fit:
             residuals = self._compare(camera.record(camera.operator()(light)), self.captures[batch])
             return self.misfit(residuals).mean() + candidate.penalty(batch)
 
-        descend(candidate, camera, loss, fitted.stop, Budget(stage.steps, deadline).fractions(), error)
+        descend(candidate, camera, loss, fitted.stop, Budget(stage.steps, deadline).fractions(), self.roughness)
         gained = self._score(candidate) < self._score(self.parameters) - stage.least_gain
         self.parameters, self.stages = candidate if gained else self.parameters, self.stages + 1
         if self.exposure_varies:

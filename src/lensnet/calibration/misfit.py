@@ -31,13 +31,17 @@ class Misfit:
     one with large clipped areas, loses its weight by itself.
     """
 
-    def __init__(self, typical_residuals: Tensor) -> None:
+    def __init__(self, typical_residuals: Tensor, roughness: float = 0.0) -> None:
+        """As `roughness` nears 1, more of the error is the camera model's, and the low bands count more."""
         self.whitening = power_spectrum(typical_residuals).rsqrt()
         members = octave_members(typical_residuals)
         members = members[:, members.sum(0) > 0]
         self.averaging = members / members.sum(0)
         # A band's full count of coefficients would leave the low ones, which matter most in a picture, no say.
-        weights = members.sum(0) ** 0.3 * torch.tensor([1.0] + [0.5] * (typical_residuals.shape[1] - 1))[:, None]
+        weights = (
+            members.sum(0) ** (0.5 - 0.2 * roughness)
+            * torch.tensor([1.0] + [0.5] * (typical_residuals.shape[1] - 1))[:, None]
+        )
         self.weights = weights / weights.sum()
 
     def __call__(self, residuals: Tensor) -> Tensor:

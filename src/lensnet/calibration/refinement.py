@@ -25,13 +25,13 @@ from lensnet.optics.tone import KNOTS
 
 _MAP_KNOTS, _HIGHLIGHT_KNOTS = (5, 7), (14, 24)
 _LEARNING_RATE = 0.04
-_ROUGH = 0.2  # the error at which steps are whole: a camera that errs less would only be shaken by them
 _BATCH = 2
 # The prior, chosen on sets of ten DiffuserCam pairs and checked on simulated cameras. For each term of the PSF: its
 # spread where the pattern is bright and on the aperture's rim, the cycles a pixel above which that fades, and the
 # weight of its departure from 0 against one pair's misfit.
 _CONSTANT, _LINEAR, _QUADRATIC = (1.0, 0.0, 0.25, 0.8), (0.3, 0.6, 0.17, 2.4), (0.15, 0.3, 0.17, 2.4)
 _TERMS = _CONSTANT, *[_LINEAR] * 2, *[_QUADRATIC] * 3
+_FEW = 8  # the pairs that these were fitted to
 _HIGHLIGHT_WEIGHT = 0.05
 # These have so few values that a handful of pairs settles them, so their prior falls with the square of the pairs.
 _FEW_VALUED = {
@@ -59,6 +59,7 @@ class CameraParameters(nn.Module):
         self.start["psfs"] *= brightness**2 / (brightness**2 + (0.06 * peak) ** 2)
         aperture = Aperture(camera.psfs[0].mean(0), math.sqrt(math.prod(camera.sensor)))
         bright, rim, fading, self.weights = torch.tensor(_TERMS).T[..., None, None, None]
+        bright = (bright * math.sqrt(max(pairs / _FEW, 1))).clamp(max=1)  # many pairs can show any change
         self.envelopes = bright * (brightness + 0.005 * peak) + rim * peak * aperture.rim
         self.detail_gains = 1 / (1 + (frequencies / fading) ** 2)
         self.glow_gains = 0.036 * peak / (1 + (frequencies / 0.01) ** 2)
@@ -157,13 +158,12 @@ def descend(
     loss: Callable[[Tensor], Tensor],
     pairs: int,
     schedule: Iterable[float],
-    error: float,
+    pace: float,
 ) -> None:
-    """Take a step of Adam for each fraction of the way that `schedule` yields. `error` is the camera's relative one."""
-    rate = _LEARNING_RATE * min(error / _ROUGH, 1)
+    """Take a step of Adam for each fraction of the way that `schedule` yields."""
     optimizer = torch.optim.Adam(parameters.parameters(), betas=(0.9, 0.99), fused=True)
     for step, done in enumerate(schedule):
-        optimizer.param_groups[0]["lr"] = rate * min((step + 1) / 10, 1, 1.5 * (1 - done))
+        optimizer.param_groups[0]["lr"] = pace * _LEARNING_RATE * min((step + 1) / 10, 1, 1.5 * (1 - done))
         parameters.write(camera)
         optimizer.zero_grad()
         loss(torch.randperm(pairs)[:_BATCH]).backward()

@@ -9,16 +9,18 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from lensnet.optics.fourier import cosine_frequencies, from_cosine, smooth_spectrum, to_cosine
+from lensnet.optics.display import find_exposure
+from lensnet.optics.fourier import cosine_frequencies, from_cosine, smooth_spectrum
 from lensnet.solvers.conjugate import ConjugateGradients
 from lensnet.solvers.deconvolver import Deconvolver
 from lensnet.solvers.novelty import FINE, Novelty
 from lensnet.solvers.preconditioner import Preconditioner
 from lensnet.solvers.stray_light import StrayLight
 
-_LEAST_STRAY = 0.02  # of the light; less is the camera's own error
+# Of the light, where the meters are well past their limit and where they are near it: less is the camera's own error.
+_LEAST_STRAY, _WELL_PAST = (0.02, 0.12), 1.5
 _FRAMES_BETWEEN = 25  # of a video, after one whose stray light was solved for
-_UNEXPLAINED = 1.5  # times the limit of stray light
+_UNEXPLAINED = 2.0  # times the limit of stray light
 _OUTLIER = 8.0  # median residuals
 
 
@@ -33,7 +35,18 @@ class Mender:
 
     def __call__(self, measurement: Tensor, name: str) -> tuple[Tensor, dict[str, str]]:
         """Also each change that it made, with a sentence on it."""
-        changes, novelty, self.wait = {}, cast(Novelty, self.inverse.novelty), max(self.wait - 1, 0)
+        camera, novelty, self.wait = self.inverse.camera, cast(Novelty, self.inverse.novelty), max(self.wait - 1, 0)
+        if novelty.stray(measurement) <= 1 and novelty.noise(camera, measurement).max() <= 1:
+            return measurement, {}
+        # The field's light beyond white is solved as if it were exposed down, and its noise with it.
+        scale: Tensor | float = 1.0
+        if not self.inverse.exposes and novelty.stray(measurement) <= 1:
+            scale = find_exposure(camera, self._solved(measurement, 6).estimate * self.inverse.prior.support)
+        mended, changes = self._mended(measurement / scale, novelty, name)
+        return mended * scale, changes
+
+    def _mended(self, measurement: Tensor, novelty: Novelty, name: str) -> tuple[Tensor, dict[str, str]]:
+        changes = {}
         given, noisy, scatter = measurement, bool(novelty.noise(self.inverse.camera, measurement).max() > 1), 1.0
         if noisy:  # noise scatters the meters of stray light too
             measurement, residual = self._less_hot_pixels(measurement)
@@ -42,7 +55,7 @@ class Mender:
         has_hot_pixels = measurement is not given
         if (strangeness := float(novelty.stray(measurement)) / scatter) > 1:
             if not self.wait:
-                self._find_stray_light(measurement)
+                self._find_stray_light(measurement, _LEAST_STRAY[strangeness < _WELL_PAST])
             if (
                 self.stray is not None
                 and (rest := float(novelty.stray(measurement - self.stray)) / scatter) < strangeness
@@ -55,8 +68,8 @@ class Mender:
         quieter = self._less_noise(measurement) if noisy else None
         if strangeness > _UNEXPLAINED:
             changes["badly explained by the model"] = (
-                f"{name} is badly explained by the model, so its picture may be wrong. Check that the mask has not moved, "
-                "that the capture is linear and unclipped, and that the scene is at the usual distance."
+                f"{name} is badly explained by the model, so its picture may be wrong. Check that the mask has not "
+                "moved, that the capture is linear and unclipped, and that the scene is at the usual distance."
             )
         elif has_hot_pixels or quieter is not None:
             changes["rid of more noise than the model knows"] = (
@@ -65,15 +78,15 @@ class Mender:
             )
         return measurement if quieter is None else quieter, changes
 
-    def _find_stray_light(self, measurement: Tensor) -> None:
+    def _find_stray_light(self, measurement: Tensor, least: float) -> None:
         stray, unexplained = self.inverse.kept(StrayLight).find(measurement)
-        self.stray = stray if stray.abs().mean() > _LEAST_STRAY * measurement.abs().mean() else None
+        self.stray = stray if stray.abs().mean() > least * measurement.abs().mean() else None
         self.wait, self.error = _FRAMES_BETWEEN, from_cosine(unexplained * (1 - self._frequencies() / FINE).relu())
 
     def _less_hot_pixels(self, measurement: Tensor) -> tuple[Tensor, Tensor]:
         """Also the last residual. The solver takes up a part of each pixel's excess, so it takes a few rounds."""
         for _ in range(4):
-            pixels = from_cosine(residual := self._residual(measurement, 6))
+            pixels = from_cosine(residual := self._solved(measurement, 6).residual)
             if not (hot := pixels > _OUTLIER * pixels.abs().flatten(2).median(2).values[..., None, None]).any():
                 break
             measurement = measurement - hot * pixels
@@ -81,7 +94,7 @@ class Mender:
 
     def _less_noise(self, measurement: Tensor) -> Tensor | None:
         """What the solver leaves unexplained is cut down to its usual size. None if it is no larger."""
-        camera, frequencies, residual = self.inverse.camera, self._frequencies(), self._residual(measurement, 6)
+        camera, frequencies, residual = self.inverse.camera, self._frequencies(), self._solved(measurement, 6).residual
         excess = (smooth_spectrum(residual[0].square()) - 1.3 * camera.growth(measurement)[0] * camera.noise).relu()
         # The solver takes coarse noise for light, so there it is taken to be white.
         edge = (frequencies - FINE).abs() < FINE / 3
@@ -89,10 +102,10 @@ class Mender:
         if (excess / camera.noise).mean((1, 2)).max() < 0.5:
             return None
         noise = camera.noise + excess
-        residual = self._residual(measurement, 14, noise)
+        residual = self._solved(measurement, 14, noise).residual
         return measurement - from_cosine(residual * (1 - (camera.noise / noise).sqrt()))
 
-    def _residual(self, measurement: Tensor, steps: int, noise: Tensor | None = None) -> Tensor:
+    def _solved(self, measurement: Tensor, steps: int, noise: Tensor | None = None) -> ConjugateGradients:
         """Under the camera's own noise, unless another is given."""
         inverse, operator = self.inverse, self.inverse.kept(Deconvolver.operator)
         prior, precondition = inverse.prior, cast(Preconditioner, inverse.preconditioner)
@@ -107,7 +120,7 @@ class Mender:
         )
         for _ in range(steps):
             solver.step()
-        return solver.residual
+        return solver
 
     def _frequencies(self) -> Tensor:
         return cosine_frequencies(self.inverse.camera.sensor).to(self.inverse.camera.noise)

@@ -16,8 +16,8 @@ _COARSE_COEFFICIENTS = 200
 _ANY_SCENE = 100.0  # times the prior's power: what is left then is what no scene in the field could give
 _PLACES = 5, 8  # around the field, at which stray light is looked for
 _SHRINKAGE = 0.3  # of the usual error, in the shapes that the pairs do not show
-# The limits, against what nine pairs in ten reach. One DiffuserCam capture in a hundred passes them.
-_STRAY_LIMIT, _NOISE_LIMIT = 4.0, 1.6
+# The limits, against what nine pairs in ten reach. About one DiffuserCam capture in fifty passes them.
+_STRAY_LIMIT, _NOISE_LIMIT = 3.0, 2.0
 _SURE = 15  # pairs: with so few, the limit of stray light is twice as high
 
 
@@ -34,17 +34,18 @@ class Novelty(nn.Module):
         self.register_buffer("meters", torch.zeros(math.prod(_PLACES) + 2, math.prod(self.block)))
         self.register_buffer("offsets", torch.zeros(math.prod(_PLACES) + 2))
         self.register_buffer("level", torch.ones(()))
-        self.register_buffer("noise_limits", torch.ones(channels))
+        self.register_buffer("noise_limits", torch.ones(channels, 2))
 
     def stray(self, measurements: Tensor) -> Tensor:
         """For each of N, above 1 if it holds light that no scene in the field could give."""
         return (self._coarse(measurements) @ self.meters.T - self.offsets).amax(1)
 
     def noise(self, camera: Camera, measurements: Tensor) -> Tensor:
-        """N x C, above 1 where the finest detail is stronger than it ever was."""
-        weights = (cosine_frequencies(camera.sensor) > FINE).to(camera.noise) / camera.noise
-        power = (to_cosine(measurements).square() * weights).mean((2, 3), keepdim=True) / camera.growth(measurements)
-        return power.flatten(1) / self.noise_limits
+        """N x C x 2, above 1 where detail is stronger than it ever was. Compression shows in the coarser band."""
+        frequencies = cosine_frequencies(camera.sensor).to(camera.noise)
+        bands = torch.stack([(frequencies > FINE) & (frequencies < 2 * FINE), frequencies >= 2 * FINE], 2)
+        power = to_cosine(measurements).square() / (camera.noise * camera.growth(measurements))
+        return power.flatten(2) @ bands.flatten(0, 1).float() / self.noise_limits
 
     def fit(self, camera: Camera, prior: Prior, measurements: Tensor) -> None:
         self.level = 0.5 * mean_level(measurements).median()
