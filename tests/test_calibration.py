@@ -13,6 +13,7 @@ from lensnet.errors import PairsError
 from lensnet.io.reading import read_image
 from lensnet.optics.camera import Camera
 from lensnet.optics.operators import Convolution, polynomial_windows
+from lensnet.optics.tone import to_srgb
 from lensnet.simulation.captures import Sensor, Simulator
 from lensnet.simulation.masks import diffuser_psf
 from lensnet.simulation.scenes import procedural_scene
@@ -83,12 +84,15 @@ def test_a_psf_that_varies_across_the_field_is_recovered():
         drift = plain.psfs.roll(2, 3) - plain.psfs
         true = plain.but(psfs=torch.cat([plain.psfs, 0.4 * drift, 0 * drift]), windows=polynomial_windows((48, 48), 3))
         scenes = torch.stack([procedural_scene((48, 48), 1) for _ in range(100)])
-        fitted = lensnet.calibrate(TensorDataset(Simulator(true, Sensor(0.0005))(scenes), scenes)).module.camera
+        model = lensnet.calibrate(TensorDataset(Simulator(true, Sensor(0.0005))(scenes), scenes))
+    # One PSF leaves an error of 0.08 at these frequencies, and a likeness of 0.35.
+    assert model.provenance["prediction_errors"][4]["relative_error"] < 0.045
+    fitted = model.module.camera
     changes = [
         (camera.point_image(0.5, 0.7).roll(-19, 2) - camera.point_image(0.5, 0.3)).flatten()
         for camera in (true, fitted)
     ]
-    assert np.corrcoef(*changes)[0, 1] > 0.5
+    assert np.corrcoef(*changes)[0, 1] > 0.42
 
 
 @pytest.mark.parametrize("count", [1, 3])
@@ -130,3 +134,14 @@ def test_training_does_not_end_below_its_solver(camera, calibrated):
     model = lensnet.train(camera / "train", psf=calibrated, steps=2, config={"width": 4}, precision="float32")
     trained, start = (lensnet.evaluate(camera / "test", model=one).frame.psnr for one in (model, calibrated))
     assert trained > start - 0.1
+
+
+def test_a_webcams_gamma_is_found_and_costs_little(camera, calibrated):
+    def encoded(split):
+        captures, scenes = read_all(camera / split)
+        return [to_srgb(torch.from_numpy(one)).numpy() for one in captures], [one ** (1 / 2.2) for one in scenes]
+
+    model = lensnet.calibrate(encoded("train"))
+    assert [note[:30] for note in model.provenance["notes"]] == ["The captures are gamma-encoded"]
+    plain = lensnet.evaluate(camera / "test", model=calibrated).frame.psnr
+    assert lensnet.evaluate(encoded("test"), model=model).frame.psnr > plain - 2

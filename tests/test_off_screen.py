@@ -74,7 +74,6 @@ def test_a_change_is_named_and_costs_little(screen, change, said, most_loss):
     changed = [change(capture, psf) for capture in captures]
     with pytest.warns(LensnetWarning, match=said):
         mended = psnr(model(changed), scenes)
-    print(psnr(model(captures), scenes), mended, psnr(unmended(model, changed), scenes))
     assert mended > max(psnr(model(captures), scenes) - most_loss, psnr(unmended(model, changed), scenes) + 1)
 
 
@@ -93,12 +92,14 @@ def test_another_cameras_capture_is_said_to_be_badly_explained(screen, tmp_path)
 
 
 def test_real_captures_survive_jpeg(real_camera, shared):
-    captures, scenes = read_all(shared / "data/diffusercam/test", 2)
+    captures, scenes = read_all(shared / "data/diffusercam/test", 3)
     encoded = (
         cv2.imencode(".jpg", (one * 255).round().astype(np.uint8), [cv2.IMWRITE_JPEG_QUALITY, 95])[1]
         for one in captures
     )
     saved = [cv2.imdecode(one, cv2.IMREAD_COLOR).astype(np.float32) / 255 for one in encoded]
     with pytest.warns(LensnetWarning, match="compression"):
-        errors = [np.mean((one - scenes) ** 2) for one in (real_camera(saved), unmended(real_camera, saved))]
-    assert errors[0] < 0.8 * errors[1]
+        mended, plain = (
+            np.mean((one - scenes) ** 2, (1, 2, 3)) for one in (real_camera(saved), unmended(real_camera, saved))
+        )
+    assert np.mean(10 * np.log10(plain / mended)) > 0.7

@@ -14,7 +14,7 @@ from lensnet.calibration.screen import room_light
 from lensnet.optics.camera import Camera, CameraLayout
 from lensnet.optics.fourier import fast_length
 from lensnet.optics.resampling import bin_pixels, resize
-from lensnet.optics.tone import KNOTS
+from lensnet.optics.tone import KNOTS, from_srgb
 
 _SMALL_SENSOR = 24_000  # pixels; quick enough to need no further binning
 _MOST_PAIRS = 64
@@ -25,7 +25,11 @@ _OWN_PSFS_GAIN = 0.1  # in held-out misfit; the colours of the DiffuserCam have 
 _FFT_SHARES = (1 / 3, 0.6, 1.0)
 
 
-def first_camera(sample: Sample) -> Camera:
+def first_camera(sample: Sample, srgb: bool = False) -> Camera:
+    if srgb:
+        dark = None if sample.screen.dark is None else from_srgb(sample.screen.dark)
+        decoded = replace(sample, captures=from_srgb(sample.captures), screen=replace(sample.screen, dark=dark))
+        return (camera := first_camera(decoded)).but(replace(camera.layout, srgb=True))
     if (gamma := sample.screen.gamma) != 1:
         sample = replace(sample, scenes=_MID_TONE * (sample.scenes.relu() / _MID_TONE) ** gamma)
     binning = 1 if math.prod(sample.framing.sensor) <= _SMALL_SENSOR else 2

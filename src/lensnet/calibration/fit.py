@@ -12,7 +12,7 @@ from lensnet.calibration.first_fit import first_camera
 from lensnet.calibration.misfit import Misfit, relative_errors
 from lensnet.calibration.refinement import CameraParameters, descend, pixel_gains
 from lensnet.calibration.sample import Sample
-from lensnet.calibration.screen import ambient_meter
+from lensnet.calibration.screen import SCREEN_GAMMA, ambient_meter
 from lensnet.calibration.statistics import fit_output_correction, measure_noise, measure_scenes
 from lensnet.calibration.survey import Survey
 from lensnet.calibration.tuning import tune_inverse
@@ -26,6 +26,7 @@ from lensnet.solvers.prior import Prior
 _CHUNK = 8
 _STEADY = 0.06  # the median departure of the pairs' gains; real pairs at one exposure have up to 0.05
 _ROUGH = 0.2  # the relative error that one PSF leaves of the DiffuserCam's captures
+_STRAIGHT = 0.9  # the power of a sensor's curve; the DiffuserCam's is 0.95
 _CLEAR_GAIN = 0.05  # in held-out misfit; at one exposure it is under half of this
 
 
@@ -46,10 +47,19 @@ def fit_camera(survey: Survey, deadline: float = math.inf, report: Reporter = si
         return _fit_to_few(survey.sample, deadline)
     fit = _Fit(survey.sample, exposure_varies=False)
     fit.grow(_STAGES[0], share_of_time(deadline, 1 / len(_STAGES)))
+    # A gamma bends a linear fit's sensor curve, or passes for an exposure that varies.
+    bent = fit.gain_scatter() > _STEADY or fit.camera.sensor_power < _STRAIGHT
+    if (bent or survey.sample.screen.gamma != 1) and survey.sample.captures.max() <= 1:
+        screen = replace(survey.sample.screen, gamma=SCREEN_GAMMA)  # pictures that are stored alike
+        encoded = _Fit(replace(survey.sample, screen=screen), exposure_varies=False, srgb=True)
+        encoded.grow(_STAGES[0], share_of_time(deadline, 1 / len(_STAGES)))
+        if fit.free_misfit(fit) - fit.free_misfit(encoded) > _CLEAR_GAIN:
+            fit = encoded
+            survey.findings.append("The captures are gamma-encoded, as a webcam's are. The model allows for it.")
     if (automatic := survey.sample.screen.automatic_exposure) or fit.gain_scatter() > _STEADY:
-        free = _Fit(fit.levelled_sample(), exposure_varies=True)
+        free = _Fit(fit.levelled_sample(), exposure_varies=True, srgb=fit.camera.layout.srgb)
         free.grow(_STAGES[0], share_of_time(deadline, 1 / len(_STAGES)))
-        if automatic or fit.gain_from(free) > _CLEAR_GAIN:
+        if automatic or fit.score(fit.parameters) - fit.free_misfit(free) > _CLEAR_GAIN:
             fit = free
             survey.findings.append(
                 "The captures' exposure varies, so each pair was given its own gain and offset. "
@@ -76,8 +86,8 @@ def _fit_to_few(sample: Sample, deadline: float) -> Deconvolver:
 
 
 class _Fit:
-    def __init__(self, sample: Sample, exposure_varies: bool) -> None:
-        self.sample, self.exposure_varies, self.camera = sample, exposure_varies, first_camera(sample)
+    def __init__(self, sample: Sample, exposure_varies: bool, srgb: bool = False) -> None:
+        self.sample, self.exposure_varies, self.camera = sample, exposure_varies, first_camera(sample, srgb)
         self.scenes = resize(sample.scenes, self.camera.grid).clamp(0, 1)
         self.captures = bin_pixels(sample.captures, self.camera.layout.binning)
         self.parameters = CameraParameters(self.camera, sample.fitted.stop, not exposure_varies, sample.screen.gamma)
@@ -92,7 +102,7 @@ class _Fit:
         self.roughness = min(float(relative_errors(captures + residuals, captures)[:, 2:5].median()) / _ROUGH, 1)
         self.misfit = Misfit(residuals, self.roughness)
         if not self.stages:
-            self.parameters = min(self.parameters, self.parameters.with_vignetting(), key=self._score)
+            self.parameters = min(self.parameters, self.parameters.with_vignetting(), key=self.score)
             self.parameters = self._with_pixel_gains()
         candidate = copy.deepcopy(self.parameters)
         candidate.terms, candidate.dispersive = stage.terms, self.stages > 0 and camera.framing.channels > 1
@@ -103,7 +113,7 @@ class _Fit:
             return self.misfit(residuals).mean() + candidate.penalty(batch)
 
         descend(candidate, camera, loss, fitted.stop, Budget(stage.steps, deadline).fractions(), self.roughness)
-        gained = self._score(candidate) < self._score(self.parameters) - stage.least_gain
+        gained = self.score(candidate) < self.score(self.parameters) - stage.least_gain
         self.parameters, self.stages = candidate if gained else self.parameters, self.stages + 1
         if self.exposure_varies:
             self.captures = aligned(self.captures, self._predict(self.parameters, slice(None)))
@@ -117,11 +127,11 @@ class _Fit:
         gains = gains[clipped <= clipped.median()]
         return float((gains - gains.quantile(0.5)).abs().quantile(0.5))
 
-    def gain_from(self, free: "_Fit") -> float:
-        """By how much the held-out misfit falls under a fit with a gain and an offset for each pair."""
+    def free_misfit(self, other: "_Fit") -> float:
+        """This fit's measure of another's held-out misfit, under a gain and an offset for each pair."""
         captures = self.captures[self.sample.unseen]
-        predicted = shrink(free._predict(free.parameters, self.sample.unseen), self.camera.sensor)
-        return self._score(self.parameters) - float(self.misfit(aligned(predicted, captures) - captures).mean())
+        predicted = shrink(other._predict(other.parameters, self.sample.unseen), self.camera.sensor)
+        return float(self.misfit(aligned(predicted, captures) - captures).mean())
 
     def levelled_sample(self) -> Sample:
         """With each capture at the level that its scene predicts."""
@@ -170,11 +180,11 @@ class _Fit:
     def _residuals(self, parameters: CameraParameters, pairs: slice) -> Tensor:
         return self._compare(self._predict(parameters, pairs), self.captures[pairs])
 
-    def _score(self, parameters: CameraParameters) -> float:
+    def score(self, parameters: CameraParameters) -> float:
         return float(self.misfit(self._residuals(parameters, self.sample.unseen)).mean())
 
     def _linear(self, captures: Tensor) -> Tensor:
-        return self.camera.linearise((captures - self.camera.black) / self.camera.exposure)
+        return self.camera.linearise((self.camera.decoded(captures) - self.camera.black) / self.camera.exposure)
 
     def _with_pixel_gains(self) -> CameraParameters:
         if not self.sample.held_out:  # nothing would tell dust from noise
@@ -183,4 +193,4 @@ class _Fit:
         plain.pixel_gains = torch.ones_like(plain.pixel_gains)
         predicted = self._predict(plain, fitted)
         dusty.pixel_gains = pixel_gains(self._linear(predicted), self._linear(self.captures[fitted]))
-        return min(plain, dusty, key=self._score)
+        return min(plain, dusty, key=self.score)

@@ -18,7 +18,7 @@ from lensnet.solvers.noise import noise_floor
 from lensnet.solvers.novelty import coarse_basis, coarse_covariance
 from lensnet.solvers.prior import Prior
 
-_GAMMA = 2.2  # sRGB's, which screens follow
+SCREEN_GAMMA = 2.2  # sRGB's, which screens follow
 _FEWEST_PHOTOGRAPHS = 8  # that say more of natural scenes than drawn ones do
 _FEWEST_SCENES = 4  # that say more of a user's scenes
 _DRAWN = 48
@@ -44,7 +44,7 @@ class Screen:
         dark = framing.orient(dark) if dark is not None and size_of(dark) == framing.capture_size else None
         patterns = torch.tensor(list(map(is_pattern, names)))
         frames = 1 + patterns * (collected.averaged - 1)
-        return cls(_GAMMA, dark, frames, patterns if patterns.any() else None, collected.automatic_exposure)
+        return cls(SCREEN_GAMMA, dark, frames, patterns if patterns.any() else None, collected.automatic_exposure)
 
     def natural(self, scenes: Tensor) -> Tensor:
         """The photographs among the first pairs' `scenes`, or drawn scenes where there are too few."""

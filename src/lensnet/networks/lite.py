@@ -11,18 +11,20 @@ from torch import Tensor, nn
 from lensnet.networks.blocks import use_channels_last
 from lensnet.optics.camera import Camera
 from lensnet.optics.display import find_exposure, highlights, without_falloff
-from lensnet.optics.fourier import circular_blur, from_cosine, size_of, to_cosine
+from lensnet.optics.fourier import circular_blur, dot, from_cosine, size_of, to_cosine
 from lensnet.optics.operators import Operator
 from lensnet.optics.resampling import centre, match_channels, spread
 from lensnet.precomputed import Precomputed
 from lensnet.settings import require_range
 from lensnet.solvers.conjugate import ConjugateGradients
-from lensnet.solvers.deconvolver import Deconvolver
+from lensnet.solvers.deconvolver import Deconvolver, SolverSettings
 from lensnet.solvers.preconditioner import Preconditioner
+from lensnet.solvers.psf_deconvolver import PsfDeconvolver
 from lensnet.solvers.reconstructor import Reconstructor
 
 _DIM = 0.75  # of white: a quarter of real scenes have highlights below it
 _FIRST_STEP = 0.7  # of the Wiener step; training scales it by stage and frequency
+_LEAST_SHARE_OF_AUTO = 0.7  # simulated pairs cannot show how far a network falls short on the real camera
 _BACK_TERMS = 3  # of the PSFs: a step need only point roughly the right way, and the rest would double its cost
 
 
@@ -103,7 +105,7 @@ class LensNetLite(Reconstructor):
         with psfs.device:
             self.register_buffer("psf_pace", 3 * circular_blur(psfs[0].mean(0), 1).abs())
         self._constants = Precomputed[tuple[Operator, Operator, Tensor, Tensor]]()
-        self._watched = Precomputed[Deconvolver]()
+        self._watched, self._auto = Precomputed[Deconvolver](), Precomputed[PsfDeconvolver]()
 
     @property
     def camera(self) -> Camera:  # type: ignore[override]
@@ -148,14 +150,28 @@ class LensNetLite(Reconstructor):
         return self.learned_camera().point_image()
 
     def solve(self, measurements: Tensor, start: Tensor | None = None) -> Iterator[tuple[float, Tensor]]:
-        light = self._refined(measurements)
+        light = self.refined(measurements)
         if self.settings.solver_share:
             with torch.autocast(measurements.device.type, enabled=False):
                 *_, (_, solved) = self.inverse.solve(measurements)
             light = light.lerp(solved, self.settings.solver_share)
         yield 1.0, light
 
-    def _refined(self, measurements: Tensor) -> Tensor:
+    def adapted_to(self, capture: Tensor, still: bool, linear: bool = False) -> Reconstructor:
+        """Trained from a PSF alone, it goes on from all that `auto` learns of the capture."""
+        if not self.camera.layout.nominal or self.camera.windows.numel():
+            return self
+        none = self.camera.psfs.new_empty(0)
+        source = self._auto.get(
+            self, lambda: PsfDeconvolver(SolverSettings(binning=1), self.camera.point_image(), none, none)
+        )
+        source.check(capture, "The capture")
+        auto = source.adapted_to(match_channels(capture, self.framing.channels), still, linear)
+        joins = type(auto) is Deconvolver and not auto.encoded and auto.camera.field == self.camera.field
+        return _Joined(auto, self) if joins else auto
+
+    def refined(self, measurements: Tensor) -> Tensor:
+        """The network's own light."""
         camera, support, device = self.camera, self.inverse.prior.support, measurements.device.type
         reduced, precondition = torch.is_autocast_enabled(device), cast(Preconditioner, self.inverse.preconditioner)
         with torch.autocast(device, enabled=False):  # only the refiners can do with less than float32
@@ -204,3 +220,19 @@ class LensNetLite(Reconstructor):
         convolution = learned.convolution()
         operators = learned.operator(convolution), learned.operator(convolution.first_terms(_BACK_TERMS))
         return *operators, spread(3 * self.step_gains, camera.field).exp(), context
+
+
+class _Joined(Deconvolver):
+    """`auto` as it adapted itself to a capture, with a network's light mixed into its last."""
+
+    def __init__(self, auto: Deconvolver, network: LensNetLite) -> None:
+        super().__init__(auto.camera, auto.prior, auto.settings)
+        self.network = network
+        self.training = False
+
+    def solve(self, measurements: Tensor, start: Tensor | None = None) -> Iterator[tuple[float, Tensor]]:
+        with torch.autocast(measurements.device.type, enabled=False):
+            *_, (_, solved) = super().solve(measurements, start)
+        share = max(self.network.settings.solver_share, _LEAST_SHARE_OF_AUTO)
+        light = self.network.refined(measurements)  # at a level of its own
+        yield 1.0, (light * dot(light, solved) / dot(light, light).clamp(min=1e-20)).lerp(solved, share)

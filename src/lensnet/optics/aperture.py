@@ -30,6 +30,11 @@ class Aperture:
         """1 on the opening's edge, falling to 0 on both sides."""
         return 4 * (self.opening * (1 - self.opening)).relu()
 
+    def slide(self) -> Tensor:
+        """2 x H x W: the PSF's change as the opening moves a pixel across, and a pixel down."""
+        slopes = torch.stack([self.opening.roll(1, axis) - self.opening.roll(-1, axis) for axis in (1, 0)]) / 2
+        return slopes * self.psf / self.opening.clamp(min=0.5)
+
     def deformations(self) -> Tensor:
         """18 x H x W: the pattern moved a pixel down, a pixel across, or dimmed, by each quadratic over the opening."""
         radius = float(self.opening.sum().sqrt()) / 2 + 1

@@ -12,7 +12,7 @@ from lensnet.optics.framing import Box, Framing
 from lensnet.optics.operators import ChannelMix, Composition, Convolution, Gain, Operator
 from lensnet.optics.point_source import cropped_kernel
 from lensnet.optics.resampling import bin_pixels, pixel_centres, resize, sample
-from lensnet.optics.tone import KNOTS, apply_curve, inverse_sensor_curve, sensor_curve
+from lensnet.optics.tone import KNOTS, apply_curve, from_srgb, inverse_sensor_curve, sensor_curve, to_srgb
 from lensnet.settings import require_range
 
 
@@ -24,6 +24,7 @@ class CameraLayout:
     nominal: bool = False  # it was fitted to no pairs: only its PSF is known
     psf_error: float = 1.0  # of a nominal camera, against that of one measured PSF
     doubt: float = 0.0  # of a nominal camera: 1 if its measured PSF was seen not to explain its captures
+    srgb: bool = False  # its captures are gamma-encoded, as a webcam's are
 
     def __post_init__(self) -> None:
         require_range(self, 1, 64, "binning")
@@ -115,12 +116,15 @@ class Camera(nn.Module):
 
     def preprocess(self, captures: Tensor) -> tuple[Tensor, Tensor]:
         """Captures, as their files hold them, to linear measurements; and the factor by which each was divided."""
-        signal = self.binned(captures).contiguous() - self.black
+        signal = self.decoded(self.binned(captures).contiguous()) - self.black
         unit = mean_level(signal) / self.layout.level if self.layout.level else self.exposure
         return self.linearise(signal.div_(unit)), unit / self.exposure
 
     def binned(self, captures: Tensor) -> Tensor:
         return bin_pixels(self.framing.orient(captures), self.layout.binning)
+
+    def decoded(self, captures: Tensor) -> Tensor:
+        return from_srgb(captures) if self.layout.srgb else captures
 
     def linearise(self, signal: Tensor) -> Tensor:
         light = inverse_sensor_curve(signal, self.sensor_power) if self.sensor_power.numel() else signal
@@ -131,7 +135,8 @@ class Camera(nn.Module):
         """Measurements to oriented, binned captures."""
         light = self.with_ambient(measurements)
         signal = sensor_curve(light, self.sensor_power) if self.sensor_power.numel() else light
-        return signal * self.exposure + self.black
+        captures = signal * self.exposure + self.black
+        return to_srgb(captures) if self.layout.srgb else captures
 
     def with_ambient(self, measurements: Tensor) -> Tensor:
         return measurements + self.ambient if self.ambient.numel() else measurements

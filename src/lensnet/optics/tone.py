@@ -22,6 +22,10 @@ def from_srgb(values: Tensor) -> Tensor:
     return torch.where(values > 0.04045, ((values.relu() + 0.055) / 1.055) ** 2.4, values / 12.92)
 
 
+def to_srgb(light: Tensor) -> Tensor:
+    return torch.where(light > 0.0031308, 1.055 * light.clamp(min=0.003) ** (1 / 2.4) - 0.055, 12.92 * light)
+
+
 def sensor_curve(values: Tensor, power: Tensor) -> Tensor:
     """A power law above a toe, and the identity below zero."""
     return values.clamp(max=0) + ((values.clamp(min=0) + _TOE) ** power - _TOE**power) / power

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from lensnet.optics.aperture import Aperture
 from lensnet.optics.camera import Camera
 from lensnet.optics.fourier import Size, circular_blur, fourier_frequencies, size_of
 from lensnet.optics.operators import polynomial_windows
@@ -20,7 +21,8 @@ from lensnet.simulation.scenes import clouds, log_uniform, procedural_scene, ran
 def perturbed(camera: Camera) -> Simulator:
     """A nominal camera with random faults, of the sizes that calibration finds in the DiffuserCam.
 
-    Its PSF drifts across the field, its screen has a tone curve, and its sensor has shading, dust and a black level.
+    Its aperture slides and its pattern drifts across the field, its screen has a tone curve, and its sensor has
+    shading, dust and a black level.
     """
     if isinstance(camera, SeparableCamera):  # it was calibrated, so only its noise is unknown
         return Simulator(camera, Sensor(noise := log_uniform(0.002, 0.012), 0.1 * noise))
@@ -31,6 +33,7 @@ def perturbed(camera: Camera) -> Simulator:
     weights = torch.randn(3, 4) * torch.tensor([[0.4], [1], [1]]) * uniform(0, 0.012) * side
     psfs = psf_kernel(torch.tensordot(weights, strains, 1), fft_size, camera.place())
     psfs[0] += camera.psfs[0]
+    psfs[1:] += Aperture(camera.psfs[0].mean(0), side).slide()[:, None] * (uniform(-0.02, 0.02) * side)
     windows, falloff = polynomial_windows(camera.field, 3), camera.falloff
     if falloff.numel():  # it was measured across the field
         psfs, windows = torch.cat([psfs, camera.psfs[1:]]), torch.cat([windows, camera.windows[1:]])

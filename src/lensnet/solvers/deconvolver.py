@@ -113,7 +113,7 @@ class Deconvolver(Reconstructor):
         other.settings = settings
         if (black := dark if background is None else background) is not None:
             self.check(black[None], "The dark frame" if background is None else "The background")
-            other.camera.black = other.camera.binned(black[None])[0]
+            other.camera.black = other.camera.decoded(other.camera.binned(black[None]))[0]
             other.camera.ambient = other.camera.ambient_meter = torch.empty(0)  # the frame holds that too
         return other
 

@@ -17,8 +17,8 @@ _ANY_SCENE = 100.0  # times the prior's power: what is left then is what no scen
 _PLACES = 5, 8  # around the field, at which stray light is looked for
 _SHRINKAGE = 0.3  # of the usual error, in the shapes that the pairs do not show
 # The limits, against what nine pairs in ten reach. About one DiffuserCam capture in fifty passes them.
-_STRAY_LIMIT, _NOISE_LIMIT = 3.0, 2.0
-_SURE = 15  # pairs: with so few, the limit of stray light is twice as high
+_STRAY_LIMIT, _NOISE_LIMIT = 3.0, 2.6
+_SURE = 20  # pairs: with so few, the limit of stray light is twice as high
 
 
 class Novelty(nn.Module):
@@ -50,7 +50,8 @@ class Novelty(nn.Module):
     def fit(self, camera: Camera, prior: Prior, measurements: Tensor) -> None:
         self.level = 0.5 * mean_level(measurements).median()
         noise = torch.cat([self.noise(camera, chunk) for chunk in measurements.split(16)])
-        self.noise_limits = _NOISE_LIMIT * noise.quantile(0.9, dim=0).clamp(min=1e-12)
+        doubt = 1 + _SURE / len(measurements)
+        self.noise_limits = _NOISE_LIMIT * doubt**0.5 * noise.quantile(0.9, dim=0).clamp(min=1e-12)
 
         surround = Surround.of(camera, camera.operator(), prior.support)
         patches = F.interpolate(torch.eye(math.prod(_PLACES)).view(-1, 1, *_PLACES), surround.sizes[0], mode="bilinear")
@@ -67,7 +68,7 @@ class Novelty(nn.Module):
         filters = torch.linalg.solve(errors, strays.T)
         readings = own[1::2] @ filters
         usual = readings.median(0).values
-        spread = (readings - usual).abs().quantile(0.9, dim=0) * _STRAY_LIMIT * (1 + (_SURE / len(own)) ** 2)
+        spread = (readings - usual).abs().quantile(0.9, dim=0) * _STRAY_LIMIT * doubt
         scale = matters / spread.clamp(min=1e-30)
         self.meters = torch.linalg.solve_triangular(factor.T, filters * scale, upper=True).T.float().contiguous()
         self.offsets = (usual * scale).float()

@@ -90,14 +90,15 @@ def _build_lite(survey: Survey, inverse: Deconvolver, settings: LiteSettings) ->
 def keep_above_start(model: Model, validation: Pairs) -> list[str]:
     """Where a trained `lensnet-lite` has not clearly passed its solver, their mean or the solver is the result."""
     network = cast(LensNetLite, model.module)
-    scores = {
-        0.0: mean_psnr(model, validation),
-        1.0: mean_psnr(replace(model, module=network.inverse, bfloat16=False), validation),
-    }
+
+    def score(share: float) -> float:
+        network.settings = replace(network.settings, solver_share=share)
+        return mean_psnr(model, validation)
+
+    scores = {share: score(share) for share in (1.0, 0.0)}
     if scores[0.0] > scores[1.0] + _CLEAR_GAIN:
         return []
-    network.settings = replace(network.settings, solver_share=0.5)
-    scores[0.5] = mean_psnr(model, validation)
+    scores[0.5] = score(0.5)
     network.settings = replace(network.settings, solver_share=(share := max(scores, key=scores.__getitem__)))
     result = "the solver's" if share == 1 else "the mean of both"
     return [f"The network has not yet passed its solver, so pictures are {result}. Train for longer."] * bool(share)
