@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -55,7 +56,9 @@ def calibrated(camera):
 def trained(camera, calibrated):
     """The path of a small lensnet-lite for that camera."""
     path = camera / "lite.safetensors"
-    lensnet.train(camera / "train", path, psf=calibrated, steps=150, config={"width": 8}, precision="float32")
+    model = lensnet.train(camera / "train", path, psf=calibrated, steps=150, config={"width": 8}, precision="float32")
+    model.module.settings = replace(model.module.settings, solver_share=0.0)  # tests are to meet the network itself
+    model.save(path, overwrite=True)
     return path
 
 

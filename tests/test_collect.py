@@ -175,6 +175,7 @@ def test_room_light_is_taken_out_under_automatic_exposure(tmp_path):
     test, scores = [(camera.still(scene), scene) for scene in scenes], []
     for parts in ((), ("ambient_meter",), ("ambient_meter", "ambient")):
         model = lensnet.load(tmp_path / "camera.safetensors")
+        model.module.novelty = None  # that would take the room's light out in another way
         for part in parts:
             setattr(model.module.camera, part, torch.empty(0))
         scores.append(lensnet.evaluate(test, model=model, fit_gain=True).frame.psnr)

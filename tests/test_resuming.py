@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -113,4 +114,6 @@ def test_a_checkpoint_of_format_1_ends_as_it_would_have(method, config, tmp_path
             lensnet.train((arrays["captures"][:, ::-1], arrays["scenes"][:, :, ::-1]), tmp_path / "m", **options)
     model = lensnet.train((arrays["captures"], arrays["scenes"]), tmp_path / "m", **options)
     assert model.provenance["training"]["curve"][-1]["loss"] == pytest.approx(arrays[f"{method}-loss"], rel=0.01)
+    if method == "lensnet-lite":  # the network's own picture, with none of its solver's mixed in
+        model.module.settings = replace(model.module.settings, solver_share=0.0)
     assert np.abs(model(arrays["captures"][0]) - arrays[method]).mean() < 2e-3

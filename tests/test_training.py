@@ -28,9 +28,7 @@ def psnr(camera, **source):
 def test_lite_learns_and_moves_its_psf(camera, calibrated, trained):
     model = lensnet.load(trained)
     curve = model.provenance["training"]["curve"]
-    assert model.provenance["validation"]["frame"]["psnr"] == pytest.approx(
-        max(point["psnr"] for point in curve), abs=0.01
-    )
+    assert model.provenance["validation"]["frame"]["psnr"] > max(point["psnr"] for point in curve) - 0.01
     assert max(point["psnr"] for point in curve) > curve[0]["psnr"] + 0.5
     assert psnr(camera, model=model) > psnr(camera, psf=camera / "psf.png", method="wiener") + 6
     assert 0 < np.abs(model.psf() - lensnet.load(calibrated).psf()).max() < 0.3

@@ -27,6 +27,7 @@ _CHUNK = 8
 _STEADY = 0.06  # the median departure of the pairs' gains; real pairs at one exposure have up to 0.05
 _ROUGH = 0.2  # the relative error that one PSF leaves of the DiffuserCam's captures
 _STRAIGHT = 0.9  # the power of a sensor's curve; the DiffuserCam's is 0.95
+_SRGB_GAIN = 0.2  # in held-out misfit
 _CLEAR_GAIN = 0.05  # in held-out misfit; at one exposure it is under half of this
 
 
@@ -45,31 +46,37 @@ def fit_camera(survey: Survey, deadline: float = math.inf, report: Reporter = si
     report(Progress("Calibrating", 0))
     if not survey.sample.held_out:
         return _fit_to_few(survey.sample, deadline)
-    fit = _Fit(survey.sample, exposure_varies=False)
-    fit.grow(_STAGES[0], share_of_time(deadline, 1 / len(_STAGES)))
+    sample = survey.sample
+    fit = _first_stage(sample, deadline, srgb=False)
     # A gamma bends a linear fit's sensor curve, or passes for an exposure that varies.
-    bent = fit.gain_scatter() > _STEADY or fit.camera.sensor_power < _STRAIGHT
-    if (bent or survey.sample.screen.gamma != 1) and survey.sample.captures.max() <= 1:
-        screen = replace(survey.sample.screen, gamma=SCREEN_GAMMA)  # pictures that are stored alike
-        encoded = _Fit(replace(survey.sample, screen=screen), exposure_varies=False, srgb=True)
-        encoded.grow(_STAGES[0], share_of_time(deadline, 1 / len(_STAGES)))
-        if fit.free_misfit(fit) - fit.free_misfit(encoded) > _CLEAR_GAIN:
+    suspect = fit.exposure_varies or fit.gain_scatter() > _STEADY or fit.camera.sensor_power < _STRAIGHT
+    if (suspect or sample.screen.gamma != 1) and sample.captures.max() <= 1:
+        alike = replace(sample, screen=replace(sample.screen, gamma=SCREEN_GAMMA))  # scenes that are encoded too
+        encoded = _first_stage(alike, deadline, srgb=True)
+        if fit.free_misfit(fit) - fit.free_misfit(encoded) > _SRGB_GAIN:
             fit = encoded
             survey.findings.append("The captures are gamma-encoded, as a webcam's are. The model allows for it.")
-    if (automatic := survey.sample.screen.automatic_exposure) or fit.gain_scatter() > _STEADY:
-        free = _Fit(fit.levelled_sample(), exposure_varies=True, srgb=fit.camera.layout.srgb)
-        free.grow(_STAGES[0], share_of_time(deadline, 1 / len(_STAGES)))
-        if automatic or fit.score(fit.parameters) - fit.free_misfit(free) > _CLEAR_GAIN:
-            fit = free
-            survey.findings.append(
-                "The captures' exposure varies, so each pair was given its own gain and offset. "
-                "The model takes captures at any level, and exposes each picture for its highlights."
-            )
+    if fit.exposure_varies:
+        survey.findings.append(
+            "The captures' exposure varies, so each pair was given its own gain and offset. "
+            "The model takes captures at any level, and exposes each picture for its highlights."
+        )
     for done, stage in enumerate(_STAGES[1:], 1):
         report(Progress("Calibrating", done / (len(_STAGES) + 1)))
         if not fit.grow(stage, share_of_time(deadline, 1 / (len(_STAGES) - done))):
             break
     return fit.finished(deadline)
+
+
+def _first_stage(sample: Sample, deadline: float, srgb: bool) -> "_Fit":
+    """With a gain and an offset for each pair, if that is known or seen to be needed."""
+    fit = _Fit(sample, exposure_varies=False, srgb=srgb)
+    fit.grow(_STAGES[0], share_of_time(deadline, 1 / len(_STAGES)))
+    if not (automatic := sample.screen.automatic_exposure) and fit.gain_scatter() <= _STEADY:
+        return fit
+    free = _Fit(fit.levelled_sample(), exposure_varies=True, srgb=srgb)
+    free.grow(_STAGES[0], share_of_time(deadline, 1 / len(_STAGES)))
+    return free if automatic or fit.score(fit.parameters) - fit.free_misfit(free) > _CLEAR_GAIN else fit
 
 
 def _fit_to_few(sample: Sample, deadline: float) -> Deconvolver:

@@ -150,12 +150,12 @@ class LensNetLite(Reconstructor):
         return self.learned_camera().point_image()
 
     def solve(self, measurements: Tensor, start: Tensor | None = None) -> Iterator[tuple[float, Tensor]]:
-        light = self.refined(measurements)
-        if self.settings.solver_share:
-            with torch.autocast(measurements.device.type, enabled=False):
-                *_, (_, solved) = self.inverse.solve(measurements)
-            light = light.lerp(solved, self.settings.solver_share)
-        yield 1.0, light
+        if not (share := self.settings.solver_share):
+            yield 1.0, self.refined(measurements)
+            return
+        with torch.autocast(measurements.device.type, enabled=False):
+            *_, (_, solved) = self.inverse.solve(measurements)
+        yield 1.0, solved if share == 1 else self.refined(measurements).lerp(solved, share)
 
     def adapted_to(self, capture: Tensor, still: bool, linear: bool = False) -> Reconstructor:
         """Trained from a PSF alone, it goes on from all that `auto` learns of the capture."""

@@ -26,6 +26,8 @@ const remembered = () => JSON.parse(sessionStorage.getItem("view")) ?? {};
 function showPanes() {
   const { last } = main, error = main.error || other.error;
   showMessage("error", stopped ? STOPPED : failure || error);
+  // On a phone, a message can push the control that is in use off the screen.
+  if (error && document.activeElement.matches("input, select")) document.activeElement.scrollIntoView({ block: "nearest" });
   $("progress").value = last?.done ?? 0;
   const done = last?.final && `Done in ${last.seconds.toFixed(2)} s${$("capture").value === "newest" ? `: ${last.name}` : ""}`;
   setText("status", stopped || (main.error && !last) ? "" : done || "Solving…");
