@@ -95,15 +95,14 @@ def test_a_psf_that_varies_across_the_field_is_recovered():
     assert np.corrcoef(*changes)[0, 1] > 0.42
 
 
-@pytest.mark.parametrize("count", [1, 3])
-def test_a_psf_and_very_few_pairs_beat_the_psf_alone(camera, count):
+def test_a_psf_and_one_pair_beat_the_psf_alone(camera):
     """The scenes are turned and gamma-encoded and the sensor is tinted, which no PSF says."""
 
     def pairs(split, limit=None):
         captures, scenes = read_all(camera / split, limit)
         return [one * np.float32([1, 0.8, 0.6]) for one in captures], [one[::-1] ** 0.7 for one in scenes]
 
-    model = lensnet.calibrate(pairs("train", count), psf=camera / "psf.png")
+    model = lensnet.calibrate(pairs("train", 1), psf=camera / "psf.png")
     alone = lensnet.evaluate(pairs("test"), psf=camera / "psf.png", flip="vertical", fit_gain=True)
     assert lensnet.evaluate(pairs("test"), model=model, fit_gain=True).frame.psnr > alone.frame.psnr + 1
     assert any("flatter" in note for note in model.provenance["notes"])

@@ -8,6 +8,7 @@ from lensnet.optics.fourier import fast_length, from_cosine, power_spectrum, to_
 from lensnet.optics.framing import Framing
 from lensnet.optics.operators import ChannelMix, Convolution, Gain, Operator, PlaneMix, Whitening, polynomial_windows
 from lensnet.optics.separable import Separable
+from lensnet.optics.surround import Surround
 from lensnet.optics.tone import KNOTS, apply_curve, inverse_sensor_curve, sensor_curve
 from lensnet.precomputed import Precomputed
 
@@ -38,6 +39,9 @@ def operators(channels, field, sensor, fft_size):
         "plane mix": PlaneMix(randn(4, 6), field),
         "whitening": Whitening(randn(*sensor)),
     }
+    wider = Convolution.of(randn(1, 1, *fft_size), field, sensor)
+    inner = Convolution.of(randn(1, channels, *fft_size), (field[0] - 2, field[1] - 1), sensor)
+    kinds["surround"] = Surround(inner, (1, 1, *inner.field), wider, randn(1, *field))
     kinds["volume"] = kinds["whitening"] @ kinds["planes"] @ kinds["plane mix"]
     return kinds | {"camera": Gain(randn(1, *sensor)) @ kinds["windows"] @ kinds["gain"] @ kinds["mix"]}
 
