@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import flatcam
@@ -99,13 +100,15 @@ def test_research(follow):
 
 def test_deployment_needs_no_pytorch(follow, camera, trained):
     pytest.importorskip("onnxruntime")
-    shutil.copy(trained, "camera.safetensors")
+    model = lensnet.load(trained)
+    model.module.settings = replace(model.module.settings, solver_iterations=3)  # each one takes seconds to export
+    model.save("camera.safetensors")
     shutil.copytree(camera / "test/lensless", "captures", dirs_exist_ok=True)
     write_image(Path("capture.tif"), read_image("captures/im0.png"))
     assert likeness(follow("deploy.md", slice(1))["picture"], read_image(camera / "test/lensed/im2.png")) > 0.9
     without = "import sys; sys.modules.update(torch=None, lensnet=None)\n"
     subprocess.run([sys.executable, "-c", without + blocks("deploy.md", "python")[1]], check=True)
-    assert np.abs(read_image("picture.png") - lensnet.load(trained)("capture.tif")).max() < 0.003
+    assert np.abs(read_image("picture.png") - model("capture.tif")).max() < 0.003
 
 
 def test_the_configuration(tmp_path):

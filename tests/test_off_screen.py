@@ -92,7 +92,7 @@ def test_another_cameras_capture_is_said_to_be_badly_explained(screen, tmp_path)
 
 
 def test_real_captures_survive_jpeg(real_camera, shared):
-    captures, scenes = read_all(shared / "data/diffusercam/test", 3)
+    captures, scenes = read_all(shared / "data/diffusercam/test", 6)
     encoded = (
         cv2.imencode(".jpg", (one * 255).round().astype(np.uint8), [cv2.IMWRITE_JPEG_QUALITY, 95])[1]
         for one in captures

@@ -16,7 +16,7 @@ _COARSE_COEFFICIENTS = 200
 _ANY_SCENE = 100.0  # times the prior's power: what is left then is what no scene in the field could give
 _PLACES = 5, 8  # around the field, at which stray light is looked for
 _SHRINKAGE = 0.3  # of the usual error, in the shapes that the pairs do not show
-# The limits, against what nine pairs in ten reach. About one DiffuserCam capture in fifty passes them.
+# The limits, against what nine pairs in ten reach. They were chosen on DiffuserCam captures.
 _STRAY_LIMIT, _NOISE_LIMIT = 3.0, 2.6
 _SURE = 20  # pairs: with so few, the limit of stray light is twice as high
 
