@@ -28,6 +28,7 @@ from lensnet.training.process_group import ProcessGroup
 from lensnet.training.recipes import DEFAULT_METHOD, find_recipe
 from lensnet.training.separable import separable_start, survey_separable
 from lensnet.training.settings import read_config
+from lensnet.training.sizing import CHOSEN, batch_size_for, core_minutes, suited_settings
 
 DEFAULT_MINUTES = 10.0
 
@@ -51,13 +52,10 @@ def train(
     method = options.get("method") or str(values.get("method", DEFAULT_METHOD))
     recipe = find_recipe(method)
     settings, network_settings = recipe.configure(method, values, source)
-    settings = replace(settings, lpips=options.get("lpips", settings.lpips))  # type: ignore[arg-type]
     budget, precision = choose_budget(options, settings.epochs), options.get("precision", "auto")
     resume, overwrite = options.get("resume", False), options.get("overwrite", False)
     if pairs is None and "psf" not in options:
         raise SettingsError("Give PAIRS to learn from, or --psf FILE to simulate them through.")
-    if "photos" in options and pairs is not None and recipe.needs != "camera":
-        raise SettingsError("This method learns from real pairs alone. Leave --photos out, or train lensnet-lite.")
     if output is not None and ":" in method:
         raise SettingsError(f"A model file cannot hold the code of {method}. Score it with lensnet benchmark.")
     if resume and output is None:
@@ -78,31 +76,50 @@ def train(
         given = open_psf(options["psf"], choose_reader(options)) if "psf" in options else None
         separable = separable_start(given, method)
         resumed = Checkpoint(checkpoint) if checkpoint and resume and unfinished else None
+        reader = choose_reader(options, given.reader if given else None)
+        opened = None if pairs is None else open_pairs(pairs, options.get("limit"), reader)
+        # A separable mask is no convolution, and a camera cannot turn with its pairs.
+        raw = settings.start != "calibrated" or settings.augment or getattr(network_settings, "separable", False)
+        on_camera = not (raw or separable)
+        if "photos" in options and opened and not on_camera:
+            raise SettingsError("Off the calibrated camera, networks learn from real pairs alone. Leave --photos out.")
+        defaults: dict[str, Any] = {"start": "raw"}
+        if on_camera:
+            defaults = {"batch_size": batch_size_for(group.device)}
+            batch = recipe.configure(method, values, source, defaults)[0].batch_size * settings.accumulation
+            defaults |= suited_settings(method, core_minutes(budget, group, batch, len(opened) if opened else 1000))
+        earlier = resumed.model if resumed else None
+        if resume and output and Path(output).exists():
+            finished = load(output, device=str(group.device), precision=precision)
+            earlier = earlier or finished
+        if earlier:  # what was chosen for it then holds, on any machine
+            defaults |= {key: value for key, value in earlier.provenance.get("plan", {}).items() if key in CHOSEN}
+        settings, network_settings = recipe.configure(method, values, source, defaults)
+        settings = replace(settings, lpips=options.get("lpips", settings.lpips))  # type: ignore[arg-type]
+        exact = on_camera and method != DEFAULT_METHOD and precision == "auto"  # see `pass_through`
         job = Job(
             method,
             recipe,
             network_settings,
             Loss(settings),
             group,
-            uses_bfloat16(precision, group.device),
+            uses_bfloat16(precision, group.device) and not exact,
             seed,
             budget,
             started - (resumed.seconds if resumed else 0),
             progress if group.leads else silent,
             given,
             list_photos(options["photos"]) if "photos" in options else [],
-            choose_reader(options, given.reader if given else None),
+            reader,
             checkpoint,
             Path(options["tensorboard"]) if "tensorboard" in options else None,
         )
-        opened = None if pairs is None else open_pairs(pairs, options.get("limit"), job.reader)
         plan = job.plan(opened)
         if resume and output and Path(output).exists():  # it is replaced only by the run that it is of
-            earlier = load(output, device=str(group.device), precision=precision)
             if not (unfinished and overwrite):
-                require_same_run(earlier, plan, Path(output), opened)
+                require_same_run(finished, plan, Path(output), opened)
             if not unfinished:
-                return earlier
+                return finished
         if resumed:
             require_same_run(resumed.model, plan, resumed.path, opened)
         job.report(Progress("Checking the pairs", 0))
@@ -111,7 +128,7 @@ def train(
         elif separable:
             survey = survey_separable(opened, separable)
         else:
-            known = given.module if given and recipe.needs == "camera" else None
+            known = given.module if given and on_camera else None
             convolves = recipe.needs_convolution(settings, network_settings)
             survey = survey_pairs(opened, settings.most_pixels, convolves, known)
         model = job.run(survey, plan, resumed)

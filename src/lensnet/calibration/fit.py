@@ -2,13 +2,17 @@
 
 import copy
 import math
+import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 
 import torch
 from torch import Tensor
 
 from lensnet.budget import Budget, Progress, Reporter, share_of_time, silent
 from lensnet.calibration.first_fit import first_camera
+from lensnet.calibration.hidden_light import hidden_light
 from lensnet.calibration.misfit import Misfit, relative_errors
 from lensnet.calibration.refinement import CameraParameters, descend, pixel_gains
 from lensnet.calibration.sample import Sample
@@ -36,13 +40,16 @@ class _Stage:
     terms: int
     steps: int
     least_gain: float  # in held-out misfit: cheap stages get the benefit of the doubt, the dear one must earn its place
+    pace: float = 1.0
 
 
 _STAGES = (_Stage(1, 80, -0.02), _Stage(3, 120, -0.01), _Stage(6, 120, 0.007))
 _FEW_STAGES = (_Stage(1, 40, 0), _Stage(3, 80, 0))
+_ROUND_STEPS, _ROUND_PACE = 120, 0.35
 
 
-def fit_camera(survey: Survey, deadline: float = math.inf, report: Reporter = silent) -> Deconvolver:
+def fit_camera(survey: Survey, deadline: float = math.inf, report: Reporter = silent, rounds: int = 0) -> Deconvolver:
+    """Each of `rounds` fits the camera further, to the light that was really shown."""
     report(Progress("Calibrating", 0))
     if not survey.sample.held_out:
         return _fit_to_few(survey.sample, deadline)
@@ -62,9 +69,11 @@ def fit_camera(survey: Survey, deadline: float = math.inf, report: Reporter = si
             "The model takes captures at any level, and exposes each picture for its highlights."
         )
     for done, stage in enumerate(_STAGES[1:], 1):
-        report(Progress("Calibrating", done / (len(_STAGES) + 1)))
+        report(Progress("Calibrating", done / (len(_STAGES) + 1 + rounds)))
         if not fit.grow(stage, share_of_time(deadline, 1 / (len(_STAGES) - done))):
             break
+    for done in fit.polish(rounds, deadline):
+        report(Progress("Calibrating", (len(_STAGES) + done) / (len(_STAGES) + 1 + rounds)))
     return fit.finished(deadline)
 
 
@@ -119,12 +128,37 @@ class _Fit:
             residuals = self._compare(camera.record(camera.operator()(light)), self.captures[batch])
             return self.misfit(residuals).mean() + candidate.penalty(batch)
 
-        descend(candidate, camera, loss, fitted.stop, Budget(stage.steps, deadline).fractions(), self.roughness)
+        schedule = Budget(stage.steps, deadline).fractions()
+        descend(candidate, camera, loss, fitted.stop, schedule, stage.pace * self.roughness)
         gained = self.score(candidate) < self.score(self.parameters) - stage.least_gain
         self.parameters, self.stages = candidate if gained else self.parameters, self.stages + 1
         if self.exposure_varies:
             self.captures = aligned(self.captures, self._predict(self.parameters, slice(None)))
         return gained
+
+    def polish(self, rounds: int, deadline: float) -> Iterator[int]:
+        """By turns, take the light that the scenes hide out of the captures, and fit on. Yields each round's number."""
+        captures, stage = self.captures, _Stage(self.parameters.terms, _ROUND_STEPS, 0, _ROUND_PACE)
+        inverse = cache(lambda: self._inverse(-math.inf))
+        for done in range(rounds):
+            if time.monotonic() > deadline:
+                break
+            yield done
+            self.captures = self._less_hidden_light(captures, inverse())
+            self.parameters.changes["highlights"].data.zero_()  # they were a rough guess at the same light
+            if not self.grow(stage, share_of_time(deadline, 1 / (rounds - done))):
+                break
+        self.captures = captures
+
+    @torch.no_grad()
+    def _less_hidden_light(self, captures: Tensor, inverse: Deconvolver) -> Tensor:
+        self.parameters.write(camera := self.camera)
+        operator, chunks = camera.operator(), []
+        for scenes, measured in zip(self.scenes.split(_CHUNK), self._linear(captures).split(_CHUNK), strict=True):
+            pictures = camera.to_field(scenes)
+            light = hidden_light(camera, inverse, pictures, measured - operator(camera.to_light(pictures)))
+            chunks.append(camera.record(measured - operator(light)))
+        return torch.cat(chunks)
 
     def gain_scatter(self) -> float:
         """Among the half of the pairs whose scenes are least clipped, as the others misstate their light."""
@@ -157,6 +191,16 @@ class _Fit:
 
     @torch.no_grad()
     def finished(self, deadline: float) -> Deconvolver:
+        inverse, screen = self._inverse(deadline), self.sample.screen
+        camera = inverse.camera
+        some = slice(-48 if screen.frames is not None else -1, None)  # only averaged captures need them
+        predicted = self._linear(torch.cat([camera.predict(chunk) for chunk in self.scenes[some].split(_CHUNK)]))
+        inverse.novelty = Novelty(camera.framing.channels, camera.sensor)
+        inverse.novelty.fit(camera, inverse.prior, screen.in_single_frames(self._linear(self.captures), predicted))
+        return inverse
+
+    @torch.no_grad()
+    def _inverse(self, deadline: float) -> Deconvolver:
         camera, sample = self.finished_camera(), self.sample
         predicted = torch.cat([camera.predict(chunk) for chunk in self.scenes[-48:].split(_CHUNK)])
         natural = sample.screen.natural(sample.scenes[sample.fitted])[:64]
@@ -171,10 +215,7 @@ class _Fit:
         if sample.screen.patterns is not None:  # natural scenes under the real errors
             pictures, errors = camera.to_field(shrunk[:4]), (measured - predicted)[-4:]
             trials = camera.operator()(camera.to_light(pictures)) + errors
-        inverse = tune_inverse(camera, prior, trials, pictures, deadline)
-        inverse.novelty = Novelty(camera.framing.channels, camera.sensor)
-        inverse.novelty.fit(camera, prior, sample.screen.in_single_frames(self._linear(self.captures), predicted))
-        return inverse
+        return tune_inverse(camera, prior, trials, pictures, deadline)
 
     @torch.no_grad()
     def _predict(self, parameters: CameraParameters, pairs: slice) -> Tensor:

@@ -13,6 +13,7 @@ from lensnet.networks.framed import Framed, common_frame
 from lensnet.networks.gan import GanSettings, LenslessGan
 from lensnet.networks.lensnet import LensNet, LensNetSettings, Mwdn
 from lensnet.networks.lite import LensNetLite, LiteSettings
+from lensnet.networks.on_camera import OnCamera, frame_of
 from lensnet.networks.udn import Udn, UdnSettings
 from lensnet.optics.camera import Camera, CameraLayout
 from lensnet.optics.fourier import Size
@@ -60,6 +61,9 @@ def describe_structure(method: str, module: Any) -> Structure:
         raise SettingsError(f"A model file cannot hold the code of {method}. Score it with lensnet benchmark.")
     if isinstance(module, LensNetLite):
         return describe_structure(method, module.inverse) | {"network": asdict(module.settings)}
+    if isinstance(module, OnCamera):
+        own = {"network": asdict(module.method.settings), "binning": module.binning}  # type: ignore[call-overload]
+        return describe_structure(method, module.inverse) | own
     if isinstance(module, PsfDeconvolver):  # a stack has a key of its own, so that no version takes it for one PSF
         return {"volume" if isinstance(module, StackDeconvolver) else "solver": asdict(module.settings)}
     camera = {"camera": asdict(module.camera.layout)}
@@ -86,23 +90,26 @@ def build_module(method: str, framing: Framing, structure: Structure, tensors: d
         return PsfDeconvolver(settings(SolverSettings, "solver"), *frames("point_source"))
     kind: Any = SeparableCamera if (separable := "left" in part("camera")) else Camera
     camera = kind(framing, settings(CameraLayout, "camera"), **part("camera"))
+
+    def network(size: Size) -> nn.Module:
+        return NETWORKS[method].build(size, framing.channels, settings(type(NETWORKS[method].defaults), "network"))
+
     module: Reconstructor
     with torch.device("meta"):
-        if method in NETWORKS:
-            own = settings(type(NETWORKS[method].defaults), "network")
-            network = NETWORKS[method].build(
-                camera.field if separable else common_frame(framing), framing.channels, own
-            )
-            module = (SeparableFramed if separable else Framed)(
-                network, camera, upside_down=bool(structure["upside_down"])
-            )
+        if "prior" not in structure:
+            framed, size = (SeparableFramed, camera.field) if separable else (Framed, common_frame(framing))
+            module = framed(network(size), camera, upside_down=bool(structure["upside_down"]))
         else:
             prior = Prior(settings(PriorWeights, "prior"), **part("prior"))
             preconditioner = Preconditioner(framing.channels, camera.field) if part("preconditioner") else None
             kind = SeparableDeconvolver if separable else Deconvolver
-            module = kind(camera, prior, settings(SolverSettings, "solver"), preconditioner)
-            module.novelty = Novelty(framing.channels, camera.sensor) if part("novelty") else None
-            module = LensNetLite(module, settings(LiteSettings, "network")) if method == "lensnet-lite" else module
+            module = inverse = kind(camera, prior, settings(SolverSettings, "solver"), preconditioner)
+            inverse.novelty = Novelty(framing.channels, camera.sensor) if part("novelty") else None
+            if method == "lensnet-lite":
+                module = LensNetLite(inverse, settings(LiteSettings, "network"))
+            elif method in NETWORKS:
+                binning = min(max(int(structure["binning"]), 1), max(camera.sensor))
+                module = OnCamera(inverse, network(frame_of(camera, binning)), binning)
     laid_out = module.state_dict()
     if any(tensor.shape != laid_out[name].shape for name, tensor in tensors.items()):
         raise ValueError("the tensors do not fit the description")

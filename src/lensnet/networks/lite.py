@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import cast
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lensnet.networks.blocks import use_channels_last
+from lensnet.networks.on_camera import CameraNetwork
 from lensnet.optics.camera import Camera
-from lensnet.optics.display import find_exposure, highlights, without_falloff
+from lensnet.optics.display import find_exposure, highlights
 from lensnet.optics.fourier import circular_blur, dot, from_cosine, size_of, to_cosine
 from lensnet.optics.operators import Operator
 from lensnet.optics.resampling import centre, match_channels, spread
 from lensnet.precomputed import Precomputed
 from lensnet.settings import require_range
-from lensnet.solvers.conjugate import ConjugateGradients
 from lensnet.solvers.deconvolver import Deconvolver, SolverSettings
 from lensnet.solvers.preconditioner import Preconditioner
 from lensnet.solvers.psf_deconvolver import PsfDeconvolver
@@ -83,7 +83,7 @@ class Refiner(nn.Module):
         return 0.1 * centre(F.pixel_shuffle(self.leave(levels[0]), 2), (height, width)).float().contiguous(), levels
 
 
-class LensNetLite(Reconstructor):
+class LensNetLite(CameraNetwork):
     """Stages that each Wiener-deconvolve what the picture so far leaves unexplained, and fuse that into a `Refiner`.
 
     The deconvolution is the camera's regional inverse. The PSFs start as given and are learned further.
@@ -92,8 +92,8 @@ class LensNetLite(Reconstructor):
     psf_pace: Tensor  # a PSF changes most where it is bright
 
     def __init__(self, inverse: Deconvolver, settings: LiteSettings) -> None:
-        super().__init__()
-        self.inverse, self.settings = inverse, settings
+        super().__init__(inverse)
+        self.settings = settings
         self.refiners = nn.ModuleList(Refiner(settings.width) for _ in range(settings.depth))
         use_channels_last(self.refiners)
         psfs, channels = self.camera.psfs, self.framing.channels
@@ -107,31 +107,10 @@ class LensNetLite(Reconstructor):
         self._constants = Precomputed[tuple[Operator, Operator, Tensor, Tensor]]()
         self._watched, self._auto = Precomputed[Deconvolver](), Precomputed[PsfDeconvolver]()
 
-    @property
-    def camera(self) -> Camera:  # type: ignore[override]
-        return self.inverse.camera
-
-    @property
-    def scale_free(self) -> bool:
-        """Its pictures' level says nothing where its captures' does not."""
-        return self.exposes
-
-    def with_solver(self, *arguments: Any, **keywords: Any) -> Reconstructor:
-        return self.inverse.with_solver(*arguments, **keywords)
-
-    def prepare(self, captures: Tensor) -> Tensor:
-        return self.camera.preprocess(captures)[0]
-
-    def target(self, scenes: Tensor) -> Tensor:
-        return self.camera.visible(self.camera.to_field(self.camera.shrink(scenes)))
-
-    def restore(self, measurements: Tensor) -> Tensor:
-        camera, ((_, light),) = self.camera, self.solve(measurements)
-        exposure = find_exposure(camera, light.detach()) if self.exposes else 1
-        return camera.visible(camera.to_picture(without_falloff(camera, light) / exposure))
+    def learn_camera(self, learns: bool) -> None:
+        self.camera_changes.requires_grad_(learns)
 
     def learned_camera(self) -> Camera:
-        """With what training has changed."""
         camera, changes = self.camera, self.camera_changes
         falloff = spread(0.3 * changes["falloff"], camera.field).exp()
         falloff = camera.falloff * falloff if camera.falloff.numel() else falloff
@@ -146,16 +125,13 @@ class LensNetLite(Reconstructor):
 
         return self._watched.get(self, make) if self.inverse.novelty else None
 
-    def psf(self) -> Tensor:
-        return self.learned_camera().point_image()
-
     def solve(self, measurements: Tensor, start: Tensor | None = None) -> Iterator[tuple[float, Tensor]]:
         if not (share := self.settings.solver_share):
-            yield 1.0, self.refined(measurements)
+            yield 1.0, self.refined(measurements)[-1]
             return
         with torch.autocast(measurements.device.type, enabled=False):
             *_, (_, solved) = self.inverse.solve(measurements)
-        yield 1.0, solved if share == 1 else self.refined(measurements).lerp(solved, share)
+        yield 1.0, solved if share == 1 else self.refined(measurements)[-1].lerp(solved, share)
 
     def adapted_to(self, capture: Tensor, still: bool, linear: bool = False) -> Reconstructor:
         """Trained from a PSF alone, it goes on from all that `auto` learns of the capture."""
@@ -170,8 +146,8 @@ class LensNetLite(Reconstructor):
         joins = type(auto) is Deconvolver and not auto.encoded and auto.camera.field == self.camera.field
         return _Joined(auto, self) if joins else auto
 
-    def refined(self, measurements: Tensor) -> Tensor:
-        """The network's own light."""
+    def refined(self, measurements: Tensor) -> list[Tensor]:
+        """The network's own light, after each stage."""
         camera, support, device = self.camera, self.inverse.prior.support, measurements.device.type
         reduced, precondition = torch.is_autocast_enabled(device), cast(Preconditioner, self.inverse.preconditioner)
         with torch.autocast(device, enabled=False):  # only the refiners can do with less than float32
@@ -179,6 +155,7 @@ class LensNetLite(Reconstructor):
             context = context.expand(measurements.shape[0], -1, -1, -1)
             light, residual, scale = self._first_estimate(operator, measurements)
             memory: list[Tensor] = []
+            stages = []
             for refiner, gain in zip(self.refiners, gains, strict=True):
                 if memory:
                     residual = to_cosine(measurements / scale - operator(light))
@@ -189,23 +166,14 @@ class LensNetLite(Reconstructor):
                 with torch.autocast(device, torch.bfloat16, enabled=reduced):
                     change, memory = refiner(images, memory)
                 light = light + match_channels(change, light.shape[1])
-        return light * scale
+                stages.append(light * scale)
+        return stages
 
     @torch.no_grad()
     def _first_estimate(self, operator: Operator, measurements: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The solver's light and residual, divided so that the refiners see the level that they know; and by what."""
-        inverse, camera = self.inverse, self.camera
-        solver = ConjugateGradients(
-            inverse.operator(operator),
-            measurements,
-            noise=camera.noise,
-            prior=inverse.prior,
-            weights=inverse.prior.weights.of("natural"),
-            precondition=cast(Preconditioner, inverse.preconditioner),
-        )
-        for _ in range(self.settings.solver_iterations):
-            solver.step()
-        light = inverse.prior.support * solver.estimate
+        camera, solver = self.camera, self.first_steps(operator, measurements, self.settings.solver_iterations)
+        light = self.inverse.prior.support * solver.estimate
         scale = find_exposure(camera, light)
         if not self.exposes:
             scale = scale * (highlights(camera, light) / _DIM).clamp(1 / self.settings.most_gain, 1.0)
@@ -234,5 +202,5 @@ class _Joined(Deconvolver):
         with torch.autocast(measurements.device.type, enabled=False):
             *_, (_, solved) = super().solve(measurements, start)
         share = max(self.network.settings.solver_share, _LEAST_SHARE_OF_AUTO)
-        light = self.network.refined(measurements)  # at a level of its own
+        light = self.network.refined(measurements)[-1]  # at a level of its own
         yield 1.0, (light * dot(light, solved) / dot(light, light).clamp(min=1e-20)).lerp(solved, share)

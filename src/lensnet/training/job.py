@@ -24,6 +24,7 @@ from lensnet.io.reading import Reader
 from lensnet.models.model import Model
 from lensnet.models.sources import published_psf
 from lensnet.networks.lite import LensNetLite
+from lensnet.networks.on_camera import CameraNetwork, OnCamera
 from lensnet.optics.resampling import binned_size, binning_for, usual_channels
 from lensnet.simulation.photos import Photos
 from lensnet.solvers.deconvolver import Deconvolver, SolverSettings
@@ -37,6 +38,7 @@ from lensnet.training.loss import Loss
 from lensnet.training.mixing import mixed_updates, simulated_pairs
 from lensnet.training.process_group import ProcessGroup
 from lensnet.training.recipes import Recipe, keep_above_start
+from lensnet.training.sizing import describe_size
 
 _CALIBRATION_SHARE = 0.4  # the most that it may take of the time
 _CLOSING_SECONDS = 6.0  # for saving and drawing
@@ -134,7 +136,10 @@ class Job:
 
     def _begin(self, survey: Survey) -> Model:
         with seeded(self.seed):
-            return Model(self.method, self.recipe.build(survey, self._start(survey), self.network_settings))
+            start, settings = self._start(survey), self.loss.settings
+            if settings.start == "calibrated" and type(start) is Deconvolver and start.preconditioner is None:
+                start.settle_noise(start.camera.preprocess(survey.sample.captures)[0])
+            return Model(self.method, self.recipe.build(survey, start, settings, self.network_settings))
 
     @cached_property
     def _given_inverse(self) -> Deconvolver | None:
@@ -148,18 +153,20 @@ class Job:
 
     def _start(self, survey: Survey) -> Reconstructor | None:
         """What has the camera, or the PSF, that the network starts from."""
-        needs, inverse = self.recipe.needs, self._given_inverse
+        needs, inverse, settings = self.recipe.needs, self._given_inverse, self.loss.settings
         if survey.simulated:
             return inverse
-        if needs == "nothing":
+        raw = settings.start != "calibrated" or (needs == "nothing" and survey.matcher is None)
+        if raw and needs == "nothing":
             return None
         if inverse and not inverse.camera.layout.nominal:
             require_same_camera(inverse.camera, survey)
             return inverse
-        given = self.given or (published_psf(survey.training) if needs == "measured psf" else None)
-        if needs != "camera" and (given or self.loss.settings.start == "random" or survey.matcher is None):
+        given = self.given or (published_psf(survey.training) if raw and needs == "measured psf" else None)
+        if raw and (given or settings.start == "random" or survey.matcher is None):
             return given.module if given else None
-        return fit_camera(survey, share_of_time(self.deadline, _CALIBRATION_SHARE), self.report)
+        deadline = share_of_time(self.deadline, _CALIBRATION_SHARE)
+        return fit_camera(survey, deadline, self.report, settings.calibration_rounds)
 
     def _affordable(self, model: Model, pairs: Pairs) -> int:
         """As many pairs as `model` can score in a fiftieth of the time left."""
@@ -170,7 +177,7 @@ class Job:
 
     def _updates(self, survey: Survey, model: Model, share: Share, first: int) -> Iterator[list[Example]]:
         network = model.module
-        if isinstance(network, LensNetLite) and not survey.simulated:
+        if isinstance(network, CameraNetwork) and not survey.simulated:
             photos = Photos(self.photos, network.camera.field) if self.photos else None
             updates = mixed_updates(survey, network, share, first, photos)
         else:
@@ -186,6 +193,8 @@ class Job:
             model.bfloat16 = history.best_psnr > run.validate() - _HARMLESS_LOSS
         if isinstance(model.module, LensNetLite) and self.group.leads:
             survey.findings += keep_above_start(model, survey.validation)
+        if isinstance(model.module, OnCamera):
+            survey.findings.append(describe_size(self.method, model.module))
         model.provenance |= {
             "precision": "bfloat16" if model.bfloat16 else "float32",
             "training": {"steps": history.steps, "interrupted": history.interrupted, "curve": history.curve},

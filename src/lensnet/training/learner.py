@@ -49,7 +49,8 @@ class Learner:
         if not math.isfinite(sum(norms) + total):
             return math.nan
         for optimizer in self.optimizers:
-            optimizer.param_groups[0]["lr"] = rate
+            (group,) = optimizer.param_groups
+            group["lr"] = rate * group.get("pace", 1)
             optimizer.step()
         return float(total)
 

@@ -1,4 +1,4 @@
-"""Simulated pairs: among the real ones of `lensnet-lite`, through the camera that it is learning; or in their place."""
+"""Simulated pairs: among the real ones, through the camera that a network stands on; or in their place."""
 
 import itertools
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from lensnet.calibration.survey import Survey
 from lensnet.data.pairs import Pair, Pairs, Stored
 from lensnet.devices import seeded
 from lensnet.io.pixels import Image
-from lensnet.networks.lite import LensNetLite
+from lensnet.networks.on_camera import CameraNetwork
 from lensnet.optics.camera import Camera, mean_level
 from lensnet.optics.fourier import Size, size_of
 from lensnet.optics.resampling import match_channels, spread, to_array
@@ -40,7 +40,7 @@ def simulated_pairs(camera: Camera, count: int, seed: int, photos: Photos | None
 
 
 def mixed_updates(
-    survey: Survey, network: LensNetLite, share: Share, first: int, photos: Photos | None
+    survey: Survey, network: CameraNetwork, share: Share, first: int, photos: Photos | None
 ) -> Iterator[list[Example]]:
     """Only real pairs may move the camera: led by its own simulations it drifts."""
     camera, support, sample = network.camera, network.inverse.prior.support, survey.sample
@@ -53,7 +53,7 @@ def mixed_updates(
         return network.target(scenes[index : index + 1].to(support.device))[0].cpu()
 
     for step, is_real in enumerate(turns, first):
-        network.camera_changes.requires_grad_(is_real)
+        network.learn_camera(is_real)
         if is_real:
             yield next(real)
             continue

@@ -2,11 +2,13 @@
 
 import math
 from collections import defaultdict
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from lensnet.networks.on_camera import OnCamera
 from lensnet.training.settings import TrainingSettings
 
 _MOMENTUM = 0.9
@@ -51,13 +53,17 @@ def _orthogonalise(matrices: Tensor) -> Tensor:
 
 
 def make_optimizers(network: nn.Module, settings: TrainingSettings) -> list[torch.optim.Optimizer]:
-    trained, rate = [weight for weight in network.parameters() if weight.requires_grad], settings.learning_rate
+    """Weights that the network lists in its `paces()` go by Adam at that share of the learning rate."""
+    paces: dict[float, list[nn.Parameter]] = network.paces() if isinstance(network, OnCamera) else {}
+    slow, rate = {id(weight) for weights in paces.values() for weight in weights}, settings.learning_rate
+    trained = [weight for weight in network.parameters() if weight.requires_grad and id(weight) not in slow]
     convolutions = (layer.weight for layer in network.modules() if isinstance(layer, nn.Conv2d))
     wide = {id(weight) for weight in convolutions if settings.optimizer == "muon" and min(weight.shape[:2]) >= 8}
     matrices, rest = ([weight for weight in trained if (id(weight) in wide) == side] for side in (True, False))
     kind = torch.optim.Adam if settings.optimizer == "adam" else torch.optim.AdamW
-    adam = kind(rest, rate, betas=(0.9, settings.beta2), weight_decay=settings.weight_decay, fused=True)
-    return [adam, Muon(matrices, rate, weight_decay=0.02)] if matrices else [adam]
+    adam = partial(kind, lr=rate, betas=(0.9, settings.beta2), weight_decay=settings.weight_decay, fused=True)
+    muon = [Muon(matrices, rate, weight_decay=0.02)] if matrices else []
+    return [adam(rest), *muon, *(adam([{"params": weights, "pace": pace}]) for pace, weights in paces.items())]
 
 
 def learning_rate(settings: TrainingSettings, step: int, done: float) -> float:

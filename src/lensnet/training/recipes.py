@@ -19,14 +19,16 @@ from lensnet.models.model import Model
 from lensnet.networks.flatnet import FlatNet
 from lensnet.networks.framed import Framed, common_frame
 from lensnet.networks.lite import LensNetLite, LiteSettings
+from lensnet.networks.on_camera import OnCamera, frame_of
 from lensnet.optics.camera import Camera, CameraLayout
 from lensnet.optics.fourier import Size
 from lensnet.optics.framing import crop, scale_box
-from lensnet.optics.resampling import centre, to_tensor
+from lensnet.optics.resampling import binning_for, centre, resize, to_tensor
 from lensnet.settings import build_settings, keys_of
 from lensnet.solvers.deconvolver import Deconvolver
 from lensnet.solvers.reconstructor import Reconstructor
 from lensnet.solvers.separable import SeparableDeconvolver
+from lensnet.training.pass_through import pass_through
 from lensnet.training.separable import behind_mask
 from lensnet.training.settings import TrainingSettings
 
@@ -37,7 +39,7 @@ DEFAULT_METHOD = "lensnet-lite"
 
 @dataclass(frozen=True)
 class Recipe:
-    build: Callable[[Survey, Any, Any], Reconstructor]  # from pairs, a start and the network's settings
+    build: Callable[[Survey, Any, TrainingSettings, Any], Reconstructor]  # from pairs, a start and both settings
     network: Any  # its default settings
     needs: Literal["camera", "measured psf", "learned psf", "nothing"]
     training: Mapping[str, Any] = field(default_factory=dict)
@@ -49,8 +51,13 @@ class Recipe:
     def needs_convolution(self, training: TrainingSettings, network: Any) -> bool:
         return not (self.needs == "nothing" or training.start == "random" or getattr(network, "separable", False))
 
-    def configure(self, method: str, config: Mapping[str, Any], source: str) -> tuple[TrainingSettings, Any]:
-        """The settings of training and those of the network. The method's own table overrides the keys for all."""
+    def configure(
+        self, method: str, config: Mapping[str, Any], source: str, defaults: Mapping[str, Any] | None = None
+    ) -> tuple[TrainingSettings, Any]:
+        """The settings of training and those of the network. The method's own table overrides the keys for all.
+
+        `defaults` lie between those and the recipe's own.
+        """
         tables = {name: table for name, table in config.items() if isinstance(table, dict)}
         values = {key: config[key] for key in config.keys() - tables.keys() - {"method"}} | tables.get(method, {})
         for name in tables.keys() - RECIPES.keys():
@@ -59,19 +66,19 @@ class Recipe:
         if unknown := values.keys() - self.keys:
             keys = ", ".join(sorted(self.keys))
             raise SettingsError(f"{source} has the unknown key {min(unknown)!r}. The keys of {method} are: {keys}.")
+        values = {key: value for key, value in (defaults or {}).items() if key in self.keys} | values
         own = {key: values.pop(key) for key in values.keys() & keys_of(self.network)}
         training = build_settings(TrainingSettings, {**self.training, **values}, source)
         if training.start == "random" and self.needs != "learned psf":
             raise SettingsError(f'{source}: {method} has no PSF to learn from nothing. Remove start = "random".')
-        if training.augment and self.needs == "camera":
-            raise SettingsError(f"{source}: {method} is built on a camera, which cannot turn. Remove augment.")
+        if self.needs == "camera" and (training.augment or training.start == "raw"):
+            key = "augment" if training.augment else "start"
+            raise SettingsError(f"{source}: {method} is built on a camera, which cannot turn or go. Remove {key}.")
         return training, build_settings(type(self.network), asdict(self.network) | own, source)
 
 
-def _build_lite(survey: Survey, inverse: Deconvolver, settings: LiteSettings) -> Reconstructor:
+def _build_lite(survey: Survey, inverse: Deconvolver, _: TrainingSettings, settings: LiteSettings) -> Reconstructor:
     """Unless told, the solver does the least that leaves the untrained network near the solver's own result."""
-    if inverse.preconditioner is None:
-        inverse.settle_noise(inverse.camera.preprocess(survey.sample.captures)[0])
     network = LensNetLite(inverse, settings)
     if settings.solver_iterations:
         return network
@@ -104,10 +111,23 @@ def keep_above_start(model: Model, validation: Pairs) -> list[str]:
     return [f"The network has not yet passed its solver, so pictures are {result}. Train for longer."] * bool(share)
 
 
-def _framed(make: Callable[..., nn.Module]) -> Callable[[Survey, Reconstructor | None, Any], Reconstructor]:
+def _on_camera(survey: Survey, inverse: Deconvolver, frame_pixels: int, make: Callable[[Size], nn.Module]) -> OnCamera:
+    camera, sample = inverse.camera, survey.sample
+    binning = binning_for(frame_of(camera, 1), frame_pixels)
+    network = OnCamera(inverse, make(frame_of(camera, binning)), binning)
+    light = camera.to_light(camera.to_field(resize(sample.screen.natural(sample.scenes)[:32], camera.grid).clamp(0, 1)))
+    psf, measurements = network.fit(light), camera.preprocess(sample.framing.to_capture(sample.captures[:8]))[0]
+    pass_through(network.method, psf, network.frames(measurements))
+    return network
+
+
+def _framed(make: Callable[..., nn.Module]) -> Callable[..., Reconstructor]:
     """`make` takes the frame's size, channels, the network's settings and a PSF."""
 
-    def build(survey: Survey, start: Reconstructor | None, settings: Any) -> Reconstructor:
+    def build(survey: Survey, start: Reconstructor | None, training: TrainingSettings, settings: Any) -> Reconstructor:
+        if training.start == "calibrated" and type(start) is Deconvolver:
+            channels = start.framing.channels
+            return _on_camera(survey, start, training.frame_pixels, lambda size: make(size, channels, settings, None))
         if isinstance(start, SeparableDeconvolver):
             return behind_mask(make(start.camera.field, 3, settings, None), survey, start)
         sample, framing = survey.sample, survey.sample.framing
@@ -177,4 +197,6 @@ def find_recipe(method: str) -> Recipe:
         raise SettingsError(f"{method} cannot be imported: {error}. Give it as module:function.") from error
     finally:
         sys.path.remove(here)
-    return Recipe(_framed(lambda size, channels, _, psf: make(psf)), _NoSettings(), "measured psf", _ADAM)
+    return Recipe(
+        _framed(lambda size, channels, _, psf: make(psf)), _NoSettings(), "measured psf", _ADAM | {"start": "raw"}
+    )

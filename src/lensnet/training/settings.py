@@ -32,7 +32,10 @@ class TrainingSettings:
     adversarial_weight: float = 0.0
     discriminator_width: int = 64
     augment: bool = False  # flips and turns capture and scene together
-    start: Literal["calibrated", "random"] = "calibrated"  # of a learned PSF, where none is given
+    # On the calibrated camera; on captures as they are, with a PSF; or on those, with none unless one is given.
+    start: Literal["calibrated", "raw", "random"] = "calibrated"
+    calibration_rounds: int = 0  # beyond `calibrate`'s own fit
+    frame_pixels: int = 10**8  # the most, of a published network on the calibrated camera
     most_pixels: int = MOST_PIXELS
     checkpoint_seconds: float = 60.0
 
@@ -42,7 +45,8 @@ class TrainingSettings:
         require_range(self, 0, 0.9999, "beta2", "weight_decay")
         require_range(self, 0, 1000, "ssim_weight", "lpips_weight", "feature_weight", "adversarial_weight")
         require_range(self, 0, 1e6, "epochs", "gradient_clip", "checkpoint_seconds")
-        require_range(self, 1024, 1e8, "most_pixels")
+        require_range(self, 1024, 1e8, "most_pixels", "frame_pixels")
+        require_range(self, 0, 100, "calibration_rounds")
 
 
 _PAPER_RECIPE = {
@@ -60,7 +64,8 @@ _NAMED: dict[str, dict[str, Any]] = {
         "method": "lensnet",
         "batch_size": 16,
         "epochs": 200,
-        "lensnet-fixed-psf": _PAPER_RECIPE,
+        "lensnet-fixed-psf": _PAPER_RECIPE | {"start": "raw"},
+        **{name: {"start": "raw"} for name in ("tiknet", "flatnet", "lenslessgan", "udn", "mwdn")},
         **dict.fromkeys(("lensnet", "lensnet-three-down", "lensnet-no-recb"), _PAPER_RECIPE | {"start": "random"}),
     }
 }
