@@ -11,6 +11,7 @@ import resource
 import runpy
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -19,6 +20,7 @@ from timing import describe_machine, keep_freed_memory, race, report
 
 import lensnet
 from lensnet.devices import choose_device, uses_bfloat16
+from lensnet.metrics.fidelity import psnr
 from lensnet.networks.lensnet import LensNet
 from lensnet.optics.resampling import to_array, to_tensor
 
@@ -92,6 +94,41 @@ def lite(checkout: Path, device: torch.device, path: Path, capture_path: Path) -
     report("A frame of {}x{}".format(*capture.shape), seconds | {model.method: seconds[model.method] / 10})
 
 
+def graphed(work: Callable[[], object]) -> Callable[[], None]:
+    """`work` as one CUDA graph."""
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        for _ in range(3):
+            work()
+    stream.synchronize()
+    with torch.cuda.graph(graph):
+        work()
+    return graph.replay
+
+
+@torch.no_grad()
+def launches(checkout: Path, name: str, module: torch.nn.Module, size: tuple[int, int]) -> None:
+    """With the frame on the GPU already, where most of the time goes in starting kernels."""
+    captures, theirs = 0.2 * torch.rand(1, 3, *size, device="cuda"), their_network(checkout, size).cuda().eval()
+
+    def call(network: Callable, reduced: bool) -> torch.Tensor:
+        with torch.autocast("cuda", torch.bfloat16, enabled=reduced, cache_enabled=False):
+            return network(captures)
+
+    compiled, exact = torch.compile(module), call(module, False)
+    rivals = {
+        "authors": partial(call, theirs, False),
+        "float32": partial(call, module, False),
+        "bfloat16": partial(call, module, True),
+        "bfloat16, CUDA graph": graphed(partial(call, module, True)),
+    }
+    report(f"{name}, {size[0]}x{size[1]}", race(rivals, 30))
+    rivals = {"authors": rivals["authors"], "bfloat16, torch.compile": partial(call, compiled, True)}
+    report("Compiled", race(rivals, 30))
+    agreement = [float(psnr(call(one, True), exact)) for one in (module, compiled)]
+    print("  bfloat16 and compiled agree with float32 to {:.0f} and {:.0f} dB".format(*agreement))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("authors", type=Path)
@@ -109,6 +146,11 @@ def main() -> None:
         lite(options.authors, device, *options.lite)
     if not options.no_training:
         training(options.authors, device)
+    if device.type == "cuda" and options.lite:
+        model = lensnet.load(options.lite[0], device="cuda")
+        launches(options.authors, model.method, model.module, model.framing.capture_size)
+    if device.type == "cuda":
+        launches(options.authors, "lensnet", LensNet(SIZE).cuda().eval(), SIZE)
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ from lensnet.simulation.scenes import procedural_scene
 from lensnet.solvers.deconvolver import SOLVERS
 
 LEAST_AGREEMENT = 60.0  # dB
+_CPU = ["CPUExecutionProvider"]
 
 
 class _Whole(nn.Module):
@@ -50,8 +51,7 @@ def write_onnx(model: Model, path: Path, channels: int) -> float:
         )
     if isinstance(getattr(model.module, "camera", None), SeparableCamera):
         raise SettingsError("A FlatCam's captures are turned by splines, which ONNX lacks. Run it with lensnet.")
-    runtime = import_extra("onnxruntime", "export", "Exporting")
-    import_extra("onnxscript", "export", "Exporting")
+    runtime, onnx, _ = (import_extra(name, "export", "Exporting") for name in ("onnxruntime", "onnx", "onnxscript"))
     captures = _sample_captures(model, channels)
     whole = _Whole(model, captures).eval()
     expected = whole(captures)  # this also computes all that does not depend on the capture
@@ -63,11 +63,21 @@ def write_onnx(model: Model, path: Path, channels: int) -> float:
             input_names=["captures"],
             output_names=["pictures"],
             dynamic_shapes=({0: torch.export.Dim("N")},),
+            optimize=False,
             verbose=False,
         )
+    traced = program.model_proto  # type: ignore[union-attr]
     with replacing(path) as partial:
-        program.save(partial, external_data=False)  # type: ignore[union-attr]
-        session = runtime.InferenceSession(partial, providers=["CPUExecutionProvider"])
+        # The runtime folds constants many times faster than the exporter, and at this level keeps to standard ONNX.
+        folding = runtime.SessionOptions()
+        folding.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        folding.optimized_model_filepath, folding.log_severity_level = str(partial), 3
+        runtime.InferenceSession(traced.SerializeToString(), folding, _CPU)
+        graph = onnx.load(partial, "protobuf")
+        del graph.opset_import[:]  # it lists the runtime's own sets too, which others refuse
+        graph.opset_import.extend(traced.opset_import)
+        onnx.save(graph, partial, "protobuf")
+        session = runtime.InferenceSession(partial, providers=_CPU)
         parts = [session.run(None, {"captures": part.numpy()})[0] for part in captures.split([1, 2])]
         agreement = float(psnr(torch.cat([torch.from_numpy(part) for part in parts]), expected).min())
         if not agreement >= LEAST_AGREEMENT:

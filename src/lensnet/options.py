@@ -125,6 +125,7 @@ class TrainOptions(Budgeted, total=False):
         "lenslessgan, udn or mwdn.",
     ]
     photos: Annotated["PathLike", "DIR", "Photographs to simulate pairs from."]
+    fps: Annotated[float, "N", "Make the best model that holds this many frames a second on this machine."]
     resume: Annotated[bool, "", "Go on from the checkpoint beside the output."]
     tensorboard: Annotated["PathLike", "DIR", "Write TensorBoard logs here."]
 

@@ -4,13 +4,13 @@ import math
 import time
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
 from lensnet.api.open_model import choose_reader
 from lensnet.api.outcome import conclude, holding
-from lensnet.budget import Progress, Reporter, silent
-from lensnet.calibration.survey import survey_pairs
+from lensnet.budget import Reporter, silent
 from lensnet.data.layouts import PairsSource, open_pairs
 from lensnet.data.pairs import Pairs
 from lensnet.devices import choose_device, seeded, uses_bfloat16
@@ -26,9 +26,9 @@ from lensnet.training.job import Job
 from lensnet.training.loss import Loss
 from lensnet.training.process_group import ProcessGroup
 from lensnet.training.recipes import DEFAULT_METHOD, find_recipe
-from lensnet.training.separable import separable_start, survey_separable
+from lensnet.training.separable import separable_start
 from lensnet.training.settings import read_config
-from lensnet.training.sizing import CHOSEN, batch_size_for, core_minutes, suited_settings
+from lensnet.training.sizing import chosen_for, suited_settings
 
 DEFAULT_MINUTES = 10.0
 
@@ -51,19 +51,22 @@ def train(
     values, source = read_config(options.get("config"))
     method = options.get("method") or str(values.get("method", DEFAULT_METHOD))
     recipe = find_recipe(method)
-    settings, network_settings = recipe.configure(method, values, source)
+    settings, _ = recipe.configure(method, values, source)
     budget, precision = choose_budget(options, settings.epochs), options.get("precision", "auto")
     resume, overwrite = options.get("resume", False), options.get("overwrite", False)
     if pairs is None and "psf" not in options:
         raise SettingsError("Give PAIRS to learn from, or --psf FILE to simulate them through.")
     if output is not None and ":" in method:
         raise SettingsError(f"A model file cannot hold the code of {method}. Score it with lensnet benchmark.")
+    if "fps" in options and not (method == DEFAULT_METHOD and 0 < options["fps"] < math.inf):
+        raise SettingsError(f"--fps sizes {DEFAULT_METHOD}, and takes a number above 0. Correct it, or leave it out.")
     if resume and output is None:
         raise SettingsError("A run is resumed from the checkpoint beside its output. Give that output.")
     if "tensorboard" in options:
         import_extra("tensorboard", "tensorboard", "--tensorboard")
         check_writable(Path(options["tensorboard"]) / "events", overwrite=True)
     check_apart([output], [pairs, options.get("psf"), options.get("config")])
+    photos = list_photos(options["photos"]) if "photos" in options else []
     group = ProcessGroup(choose_device(options.get("device", "auto")))
     seed, checkpoint = options.get("seed", 0), None if output is None else checkpoint_path(output)
 
@@ -78,25 +81,18 @@ def train(
         resumed = Checkpoint(checkpoint) if checkpoint and resume and unfinished else None
         reader = choose_reader(options, given.reader if given else None)
         opened = None if pairs is None else open_pairs(pairs, options.get("limit"), reader)
-        # A separable mask is no convolution, and a camera cannot turn with its pairs.
-        raw = settings.start != "calibrated" or settings.augment or getattr(network_settings, "separable", False)
-        on_camera = not (raw or separable)
-        if "photos" in options and opened and not on_camera:
-            raise SettingsError("Off the calibrated camera, networks learn from real pairs alone. Leave --photos out.")
-        defaults: dict[str, Any] = {"start": "raw"}
-        if on_camera:
-            defaults = {"batch_size": batch_size_for(group.device)}
-            batch = recipe.configure(method, values, source, defaults)[0].batch_size * settings.accumulation
-            defaults |= suited_settings(method, core_minutes(budget, group, batch, len(opened) if opened else 1000))
-        earlier = resumed.model if resumed else None
+        finished = None
         if resume and output and Path(output).exists():
             finished = load(output, device=str(group.device), precision=precision)
-            earlier = earlier or finished
-        if earlier:  # what was chosen for it then holds, on any machine
-            defaults |= {key: value for key, value in earlier.provenance.get("plan", {}).items() if key in CHOSEN}
-        settings, network_settings = recipe.configure(method, values, source, defaults)
+        earlier = resumed.model if resumed else finished
+        configure = partial(recipe.configure, method, values, source)
+        chosen = {"start": "raw"} if separable else suited_settings(method, configure, budget, group, opened)
+        settings, network_settings = configure(chosen | chosen_for(earlier))
         settings = replace(settings, lpips=options.get("lpips", settings.lpips))  # type: ignore[arg-type]
-        exact = on_camera and method != DEFAULT_METHOD and precision == "auto"  # see `pass_through`
+        if photos and opened and settings.start != "calibrated":
+            raise SettingsError("Off the calibrated camera, networks learn from real pairs alone. Leave --photos out.")
+        # bfloat16 would lose the first weights' picture in their biases.
+        exact = settings.start == "calibrated" and method != DEFAULT_METHOD and precision == "auto"
         job = Job(
             method,
             recipe,
@@ -109,29 +105,21 @@ def train(
             started - (resumed.seconds if resumed else 0),
             progress if group.leads else silent,
             given,
-            list_photos(options["photos"]) if "photos" in options else [],
+            photos,
             reader,
             checkpoint,
             Path(options["tensorboard"]) if "tensorboard" in options else None,
+            options.get("fps", 0),
         )
         plan = job.plan(opened)
-        if resume and output and Path(output).exists():  # it is replaced only by the run that it is of
+        if finished and output:  # it is replaced only by the run that it is of
             if not (unfinished and overwrite):
                 require_same_run(finished, plan, Path(output), opened)
             if not unfinished:
                 return finished
         if resumed:
             require_same_run(resumed.model, plan, resumed.path, opened)
-        job.report(Progress("Checking the pairs", 0))
-        if opened is None:
-            survey = job.simulate(options.get("limit"))
-        elif separable:
-            survey = survey_separable(opened, separable)
-        else:
-            known = given.module if given and on_camera else None
-            convolves = recipe.needs_convolution(settings, network_settings)
-            survey = survey_pairs(opened, settings.most_pixels, convolves, known)
-        model = job.run(survey, plan, resumed)
+        model, survey = job.train(opened, options.get("limit"), plan, resumed)
         if group.leads:
             conclude(model, survey, output, job.started, overwrite or resume)
             if checkpoint and not model.provenance["training"]["interrupted"]:

@@ -42,6 +42,9 @@ class MatrixSpectrum:
         product = other * gains
         return MatrixSpectrum(self.real + product.real, self.imag + product.imag)
 
+    def sum(self, axis: int) -> "MatrixSpectrum":
+        return MatrixSpectrum(self.real.sum(axis), self.imag.sum(axis))
+
     def _mix_rows(self, matrix: np.ndarray) -> "MatrixSpectrum":
         """A complex product from three real ones."""
         shared = _constant(matrix.real) @ (self.real + self.imag)

@@ -159,8 +159,10 @@ class Convolution(Operator):
     def transform(self, images: Tensor, adjoint: bool, keep: bool = False) -> tuple[Tensor, list[Tensor]]:
         """The result, and under `keep` the spectra of the input, from which the PSFs' gradient follows.
 
-        The terms go one at a time, so that their temporaries stay in the cache.
+        On a CPU the terms go one at a time, so that their temporaries stay in the cache.
         """
+        if self.windows is not None and (torch.compiler.is_exporting() or not images.is_cpu):
+            return self._transform_at_once(images, self.windows[:, None], adjoint, keep)
         if adjoint:
             spectrum = to_spectrum(images, self.fft_size)
             lights = (from_spectrum(spectrum * psf, self.fft_size, self.field) for psf in self._conjugates)
@@ -168,6 +170,17 @@ class Convolution(Operator):
         parts = (to_spectrum(part, self.fft_size) for part in self._parted(images))
         kept = list(parts) if keep else []
         return from_spectrum(_sum_products(kept or parts, self._terms), self.fft_size, self.sensor), kept
+
+    def _transform_at_once(
+        self, images: Tensor, windows: Tensor, adjoint: bool, keep: bool
+    ) -> tuple[Tensor, list[Tensor]]:
+        """In few operations, which is what counts on a GPU and in an exported graph."""
+        spectra = to_spectrum(images[:, None] if adjoint else images[:, None] * windows, self.fft_size)
+        if adjoint:
+            result = (from_spectrum(spectra * self._conjugates, self.fft_size, self.field) * windows).sum(1)
+        else:
+            result = from_spectrum((spectra * self._terms).sum(1), self.fft_size, self.sensor)
+        return result, list(spectra.unbind(1)) if keep else []
 
     def _parted(self, light: Tensor) -> Iterable[Tensor]:
         """What each PSF takes."""
@@ -182,12 +195,12 @@ class Convolution(Operator):
         return next(lights) if self.planes == 1 else torch.cat([light.contiguous() for light in lights], 1)
 
     @cached_property
-    def _terms(self) -> tuple[Tensor, ...]:
-        return self.spectra.detach().unbind()
+    def _terms(self) -> Tensor:
+        return self.spectra.detach()
 
     @cached_property
-    def _conjugates(self) -> tuple[Tensor, ...]:
-        return self.spectra.detach().conj().resolve_conj().unbind()
+    def _conjugates(self) -> Tensor:
+        return self._terms.conj().resolve_conj()
 
 
 def _sum_products(parts: Iterable[Tensor], factors: Iterable[Tensor]) -> Tensor:
@@ -217,8 +230,9 @@ class _Convolve(torch.autograd.Function):
         spectra = torch.stack([(field * sensor).sum(0) for field in fields])
         spectra = spectra.sum_to_size(convolution.spectra.shape).conj_physical_()
         height, width = convolution.fft_size
-        spectra[..., 1 : (width + 1) // 2] *= 2  # these columns stand for their mirror images too
-        return result, spectra / (height * width), None, None
+        reals = torch.view_as_real(spectra).mul_(1 / (height * width))
+        reals[..., 1 : (width + 1) // 2, :] *= 2  # these columns stand for their mirror images too
+        return result, spectra, None, None
 
 
 def around_convolution(operator: Operator) -> tuple[tuple[Operator, ...], Convolution, tuple[Operator, ...]]:

@@ -65,7 +65,8 @@ def real_updates(survey: Survey, network: Any, share: Share, first: int) -> Iter
         if not survey.admits(pair, images) or isinstance(images, str):
             return example(place, substitutes[place % len(substitutes)], None)
         made = network.prepare(images[0].to(device)).contiguous(), network.target(images[1].to(device)).contiguous()
-        if len(cache) * (made[0].nbytes + made[1].nbytes) < _CACHE_BYTES:
+        # A part of a large set would seldom come again, and is not worth its memory.
+        if len(pairs) * (made[0].nbytes + made[1].nbytes) < _CACHE_BYTES:
             cache[pair] = made
         return made
 

@@ -1,5 +1,6 @@
 """From checked pairs to a trained model: the start, the examples, the loop and its checkpoints."""
 
+import copy
 import math
 import time
 import zlib
@@ -12,9 +13,9 @@ from typing import Any, cast
 
 import torch
 
-from lensnet.budget import Budget, Reporter, share_of_time
+from lensnet.budget import Budget, Progress, Reporter, share_of_time
 from lensnet.calibration.fit import fit_camera
-from lensnet.calibration.survey import Survey
+from lensnet.calibration.survey import Survey, survey_pairs
 from lensnet.calibration.verification import require_same_camera
 from lensnet.data.pairs import Pairs
 from lensnet.devices import seeded
@@ -32,12 +33,15 @@ from lensnet.solvers.psf_deconvolver import SMALLEST_HALVED
 from lensnet.solvers.reconstructor import Reconstructor
 from lensnet.training.checkpoint import Checkpoint, write_checkpoint
 from lensnet.training.examples import Example, Share, augmented, real_updates
+from lensnet.training.frame_rate import TooSlowError, describe_rate, largest_at
 from lensnet.training.learner import Learner
 from lensnet.training.loop import Run
 from lensnet.training.loss import Loss
 from lensnet.training.mixing import mixed_updates, simulated_pairs
 from lensnet.training.process_group import ProcessGroup
 from lensnet.training.recipes import Recipe, keep_above_start
+from lensnet.training.separable import separable_start, survey_separable
+from lensnet.training.settings import FEWEST_PIXELS
 from lensnet.training.sizing import describe_size
 
 _CALIBRATION_SHARE = 0.4  # the most that it may take of the time
@@ -64,6 +68,7 @@ class Job:
     reader: Reader = field(default_factory=Reader)
     checkpoint: Path | None = None
     tensorboard: Path | None = None
+    fps: float = 0
 
     @property
     def deadline(self) -> float:
@@ -85,17 +90,41 @@ class Job:
             "photographs": zlib.crc32(
                 b"".join(path.read_bytes() for path in self.photos[:: len(self.photos) // _SIGNED + 1])
             ),
+            "fps": self.fps,
             "processes": self.group.size,
         } | settings
 
-    def simulate(self, limit: int | None) -> Survey:
+    def train(
+        self, pairs: Pairs | None, limit: int | None, plan: dict[str, Any], resumed: Checkpoint | None
+    ) -> tuple[Model, Survey]:
+        """With no `pairs`, on simulated ones. A camera that is too slow for `fps` is fitted again, more coarsely."""
+        while True:
+            self.report(Progress("Checking the pairs", 0))
+            survey = self._simulate(limit) if pairs is None else self._survey(pairs)
+            try:
+                return self._run(survey, plan | {"most_pixels": self.loss.settings.most_pixels}, resumed), survey
+            except TooSlowError as error:
+                if error.pixels < FEWEST_PIXELS or self._given_calibration:
+                    raise
+                self.loss.settings = replace(self.loss.settings, most_pixels=round(error.pixels))
+                self.__dict__.pop("_given_inverse", None)
+
+    def _survey(self, pairs: Pairs) -> Survey:
+        if separable := separable_start(self.given, self.method):
+            return survey_separable(pairs, separable)
+        settings = self.loss.settings
+        known = self.given.module if self.given and settings.start == "calibrated" else None
+        convolves = self.recipe.needs_convolution(settings, self.network_settings)
+        return survey_pairs(pairs, settings.most_pixels, convolves, known)
+
+    def _simulate(self, limit: int | None) -> Survey:
         """Pairs through the given camera, in place of real ones."""
         ((unit, amount),), camera = self.budget.items(), cast(Deconvolver, self._given_inverse).camera
         count = 12 + (limit or int(min(max(_SIMULATED_PAIRS[unit] * amount, 40), 20_000)))
         photos = Photos(self.photos, camera.framing.scene_size) if self.photos else None
         return Survey.of_simulated(simulated_pairs(camera, count, self.seed, photos), camera.framing)
 
-    def run(self, survey: Survey, plan: dict[str, Any], resumed: Checkpoint | None) -> Model:
+    def _run(self, survey: Survey, plan: dict[str, Any], resumed: Checkpoint | None) -> Model:
         """`survey.validation` is cut to as many pairs as there is time to score."""
         group, settings = self.group, self.loss.settings
         model = resumed.model if resumed else group.from_leader(lambda: self._begin(survey))
@@ -139,7 +168,23 @@ class Job:
             start, settings = self._start(survey), self.loss.settings
             if settings.start == "calibrated" and type(start) is Deconvolver and start.preconditioner is None:
                 start.settle_noise(start.camera.preprocess(survey.sample.captures)[0])
-            return Model(self.method, self.recipe.build(survey, start, settings, self.network_settings))
+
+            def build(network_settings: Any) -> Model:
+                return Model(self.method, self.recipe.build(survey, start, settings, network_settings))
+
+            def placed(network_settings: Any) -> Model:
+                model = copy.deepcopy(build(network_settings))
+                model.statistics = survey.statistics(model.module.camera)
+                return model.to(str(self.group.device), "bfloat16" if self.bfloat16 else "float32")
+
+            if not self.fps:
+                return build(self.network_settings)
+            return largest_at(self.fps, self.network_settings, placed, survey.validation.items[0].capture.read())
+
+    @property
+    def _given_calibration(self) -> Deconvolver | None:
+        inverse = self._given_inverse
+        return inverse if inverse and not inverse.camera.layout.nominal else None
 
     @cached_property
     def _given_inverse(self) -> Deconvolver | None:
@@ -153,13 +198,13 @@ class Job:
 
     def _start(self, survey: Survey) -> Reconstructor | None:
         """What has the camera, or the PSF, that the network starts from."""
-        needs, inverse, settings = self.recipe.needs, self._given_inverse, self.loss.settings
+        needs, settings = self.recipe.needs, self.loss.settings
         if survey.simulated:
-            return inverse
+            return self._given_inverse
         raw = settings.start != "calibrated" or (needs == "nothing" and survey.matcher is None)
         if raw and needs == "nothing":
             return None
-        if inverse and not inverse.camera.layout.nominal:
+        if inverse := self._given_calibration:
             require_same_camera(inverse.camera, survey)
             return inverse
         given = self.given or (published_psf(survey.training) if raw and needs == "measured psf" else None)
@@ -191,10 +236,12 @@ class Job:
         if self.bfloat16 and self.group.leads:
             model.bfloat16 = False
             model.bfloat16 = history.best_psnr > run.validate() - _HARMLESS_LOSS
-        if isinstance(model.module, LensNetLite) and self.group.leads:
+        if isinstance(model.module, LensNetLite) and self.group.leads and not self.fps:  # its solver is slower
             survey.findings += keep_above_start(model, survey.validation)
         if isinstance(model.module, OnCamera):
             survey.findings.append(describe_size(self.method, model.module))
+        if self.fps and self.group.leads:
+            survey.findings.append(describe_rate(model, survey.validation.items[0].capture.read()))
         model.provenance |= {
             "precision": "bfloat16" if model.bfloat16 else "float32",
             "training": {"steps": history.steps, "interrupted": history.interrupted, "curve": history.curve},

@@ -11,6 +11,7 @@ from lensnet.optics.resampling import MOST_PIXELS
 from lensnet.settings import read_toml, require_range
 
 Config = PathLike | Mapping[str, Any] | None
+FEWEST_PIXELS = 1024
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class TrainingSettings:
         require_range(self, 0, 0.9999, "beta2", "weight_decay")
         require_range(self, 0, 1000, "ssim_weight", "lpips_weight", "feature_weight", "adversarial_weight")
         require_range(self, 0, 1e6, "epochs", "gradient_clip", "checkpoint_seconds")
-        require_range(self, 1024, 1e8, "most_pixels", "frame_pixels")
+        require_range(self, FEWEST_PIXELS, 1e8, "most_pixels", "frame_pixels")
         require_range(self, 0, 100, "calibration_rounds")
 
 

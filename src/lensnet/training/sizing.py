@@ -1,13 +1,17 @@
 """The defaults that follow the budget and the hardware. They are reckoned and not timed, so that a run repeats."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 
+from lensnet.data.pairs import Pairs
 from lensnet.models.methods import NETWORKS
+from lensnet.models.model import Model
+from lensnet.networks.lite import LiteSettings
 from lensnet.networks.on_camera import OnCamera, frame_of
 from lensnet.training.process_group import ProcessGroup
+from lensnet.training.settings import TrainingSettings
 
 _EXAMPLES_A_MINUTE = 200  # on one CPU core, for a network of the smallest size
 _GPU_CORES, _MOST_CORES = 50, 8  # what a GPU is worth; and the most that work on one small example
@@ -25,26 +29,41 @@ _ON_CAMERA = {
     "feature_weight": 0.0,
     "adversarial_weight": 0.0,
 }
-CHOSEN = {*_ON_CAMERA, "start", "batch_size", "width", "depth", "frame_pixels", "calibration_rounds"}
+_CHOSEN = {*_ON_CAMERA, "start", "batch_size", "width", "depth", "frame_pixels", "most_pixels", "calibration_rounds"}
+_SIMULATED_PAIRS = 1000  # to an epoch
+
+Configure = Callable[[Mapping[str, Any]], tuple[TrainingSettings, Any]]  # the user's settings, over these defaults
 
 
-def batch_size_for(device: torch.device) -> int:
-    return _GPU_BATCH if device.type == "cuda" else 1
+def suited_settings(
+    method: str, configure: Configure, budget: Mapping[str, float], group: ProcessGroup, pairs: Pairs | None
+) -> dict[str, Any]:
+    batch = {"batch_size": _GPU_BATCH if group.device.type == "cuda" else 1}
+    training, network = configure(batch)
+    # A separable mask is no convolution, and a camera cannot turn with its pairs.
+    if training.start != "calibrated" or training.augment or getattr(network, "separable", False):
+        return {"start": "raw"}
+    if "minutes" in budget:
+        cores = _GPU_CORES if group.device.type == "cuda" else min(torch.get_num_threads(), _MOST_CORES)
+        work = budget["minutes"] * cores * group.size
+    else:
+        examples = budget.get("steps", 0) * training.batch_size * training.accumulation * group.size
+        work = (examples + budget.get("epochs", 0) * (len(pairs) if pairs else _SIMULATED_PAIRS)) / _EXAMPLES_A_MINUTE
+    return batch | (_published_at(method, work) if method in NETWORKS else _lite_at(network, work))
 
 
-def core_minutes(budget: Mapping[str, float], group: ProcessGroup, batch: int, pairs: int) -> float:
-    """The work that a budget buys. `batch` is the examples that one process takes for an update."""
-    if "minutes" not in budget:
-        return (budget.get("steps", 0) * batch * group.size + budget.get("epochs", 0) * pairs) / _EXAMPLES_A_MINUTE
-    cores = _GPU_CORES if group.device.type == "cuda" else min(torch.get_num_threads(), _MOST_CORES)
-    return budget["minutes"] * cores * group.size
+def chosen_for(earlier: Model | None) -> dict[str, Any]:
+    """What a run began with holds when it is resumed, on any machine."""
+    plan = earlier.provenance.get("plan", {}) if earlier else {}
+    return {key: plan[key] for key in _CHOSEN & plan.keys()}
 
 
-def suited_settings(method: str, work: float) -> dict[str, Any]:
-    """For a network on the calibrated camera, and `work` in core minutes."""
-    if method not in NETWORKS:
-        return {"calibration_rounds": min(int(work / 5), 2)}
-    published, growth = NETWORKS[method].defaults, max(work / _USUAL, 1) ** 0.3
+def _lite_at(network: LiteSettings, core_minutes: float) -> dict[str, Any]:
+    return {"calibration_rounds": min(int(core_minutes / 5), 2)}
+
+
+def _published_at(method: str, core_minutes: float) -> dict[str, Any]:
+    published, growth = NETWORKS[method].defaults, max(core_minutes / _USUAL, 1) ** 0.3
     width = _WIDTHS.get(method, _WIDTH) * growth
     sizes = {
         "width": min(round(width) if method == "udn" else 8 * round(width / 8), published.width),
