@@ -14,6 +14,7 @@ from lensnet.training.loss import Loss, adversarial_losses
 from lensnet.training.settings import TrainingSettings
 
 SMALL = {"width": 4, "batch_size": 4, "learning_rate": 5e-3, "discriminator_width": 4, "feature_weight": 0}
+RAW = {"start": "raw"}
 
 
 @pytest.fixture(scope="module")
@@ -30,14 +31,12 @@ def tiny(tmp_path_factory):
         ("lenslessgan", {}),
         ("udn", {"width": 2, "depth": 2}),
         ("mwdn", {"depth": 2}),
-        ("lensnet-three-down", {}),
-        ("lensnet-no-recb", {"depth": 2}),
         ("lensnet-fixed-psf", {"depth": 2}),
     ],
 )
-def test_each_learns_saves_and_loads(tiny, tmp_path, method, more):
+def test_each_learns_from_raw_captures_saves_and_loads(tiny, tmp_path, method, more):
     model = lensnet.train(
-        tiny / "train", method=method, psf=tiny / "psf.png", steps=60, config=SMALL | more, precision="float32"
+        tiny / "train", method=method, psf=tiny / "psf.png", steps=60, config=SMALL | RAW | more, precision="float32"
     )
     scores = [point["psnr"] for point in model.provenance["training"]["curve"]]
     assert max(scores) > scores[0] + 1

@@ -131,3 +131,13 @@ def test_precomputed_values_follow_the_weights():
         module.weight += 1
         assert kept.get(module, module.weight.clone) == first + 1
     assert kept.get(module, module.weight.clone).requires_grad
+
+
+@pytest.mark.parametrize("adjoint", [False, True])
+def test_terms_at_once_are_the_terms_one_by_one(adjoint):
+    """A GPU and an exported graph take them at once."""
+    torch.manual_seed(0)
+    convolution = Convolution.of(torch.randn(4, 3, 12, 16), (7, 9), (8, 10), torch.randn(4, 7, 9))
+    images = torch.randn(2, 3, *convolution.sizes[adjoint])
+    at_once = convolution._transform_at_once(images, convolution.windows[:, None], adjoint, keep=True)
+    torch.testing.assert_close(at_once, convolution.transform(images, adjoint, keep=True), atol=1e-4, rtol=1e-4)

@@ -16,7 +16,8 @@ import lensnet
 from lensnet.errors import OutputError, SettingsError
 
 LITE = {"width": 8, "depth": 1, "checkpoint_seconds": 0}
-GAN = {"method": "lenslessgan", "width": 2, "discriminator_width": 2, "checkpoint_seconds": 0}
+GAN = {"method": "lenslessgan", "width": 2, "discriminator_width": 2, "checkpoint_seconds": 0, "start": "raw"}
+ON_CAMERA = {"method": "lensnet", "width": 8, "depth": 1, "checkpoint_seconds": 0}
 
 
 class Killed(BaseException):
@@ -46,7 +47,7 @@ def assert_same(first, second, tolerance=0.0):
     torch.testing.assert_close(first.module.state_dict(), second.module.state_dict(), atol=tolerance, rtol=0)
 
 
-@pytest.mark.parametrize("config", [LITE, GAN])
+@pytest.mark.parametrize("config", [LITE, GAN, ON_CAMERA])
 def test_resuming_after_a_kill(train, tmp_path, config):
     output = tmp_path / "m.safetensors"
     with pytest.raises(Killed):

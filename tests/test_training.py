@@ -37,7 +37,7 @@ def test_lite_learns_and_moves_its_psf(camera, calibrated, trained):
 
 def test_lensnet_beats_the_wiener_filter_on_unseen_scenes(tmp_path):
     camera = simulate(tmp_path, (32, 32), pairs=200, picture=(14, 14))
-    config = {"width": 8, "depth": 2, "batch_size": 4}
+    config = {"width": 8, "depth": 2, "batch_size": 4, "start": "raw"}
     model = lensnet.train(camera / "train", method="lensnet", steps=400, config=config, precision="float32")
     wiener = lensnet.evaluate(camera / "test", psf=camera / "psf.png", method="wiener")
     assert lensnet.evaluate(camera / "test", model=model).frame.psnr > wiener.frame.psnr + 2
@@ -78,7 +78,7 @@ def test_lensnet_starts_from_a_measured_psf_or_at_random(camera):
         model = lensnet.train(camera / "train", method="lensnet", steps=1, limit=12, **options)
         return np.corrcoef(model.psf().mean(2).ravel(), read_image(camera / "psf.png").ravel())[0, 1]
 
-    assert likeness(psf=camera / "psf.png", config=TINY) > 0.99
+    assert likeness(psf=camera / "psf.png", config=TINY | {"start": "raw"}) > 0.99
     assert abs(likeness(config=TINY | {"start": "random"})) < 0.1
 
 
@@ -170,6 +170,9 @@ def test_ctrl_c_keeps_what_was_learned():
         ({"device": "abacus"}, "not available"),
         ({"precision": "half"}, "float32 or bfloat16"),
         ({"photos": "nowhere"}, "nowhere"),
+        ({"fps": 0}, "above 0"),
+        ({"fps": 30, "method": "udn"}, "sizes lensnet-lite"),
+        ({"config": {"start": "raw"}}, "Remove start"),
     ],
 )
 def test_mistakes_are_found_before_any_work(options, cause):

@@ -104,6 +104,11 @@ def frame_of(camera: Camera, binning: int) -> Size:
     return height, width
 
 
+def wiener_kernel(psf: Tensor) -> Tensor:
+    """Correlating with it is the Wiener filter of a levelled PSF."""
+    return circular_filter(psf, (1 + RIDGE) / (torch.fft.rfft2(psf).abs().square() + RIDGE))
+
+
 class OnCamera(CameraNetwork):
     """Any network that maps a frame to a frame by deconvolving it with one centred PSF.
 
@@ -185,8 +190,7 @@ class OnCamera(CameraNetwork):
         psf = shrink(self._unbounded_convolution()(point), frame)[0] * math.prod(period) / math.prod(frame)
 
         # Towards the field's edges less light reaches the sensor, and one PSF finds still less of it.
-        spectrum = torch.fft.rfft2(torch.fft.ifftshift(psf, (1, 2)))
-        wiener = (1 + RIDGE) * spectrum.conj() / (spectrum.abs().square() + RIDGE)
+        wiener = torch.fft.rfft2(torch.fft.ifftshift(wiener_kernel(psf), (1, 2))).conj()
         found = self._on_field(circular_filter(self.frames(operator(light)), wiener)) * prior.support
         true, own = (cosine_blur(both.square().mean(0), max(camera.field) / 40).relu() for both in (light, found))
         shading = ((true + 0.01 * true.mean()) / (own + 0.01 * own.mean())).sqrt()

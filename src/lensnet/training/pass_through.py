@@ -15,7 +15,7 @@ from lensnet.networks.blocks import ChannelNorm, ReconstructionBlock
 from lensnet.networks.flatnet import FlatNet, TikNet
 from lensnet.networks.gan import LenslessGan
 from lensnet.networks.lensnet import LensNet
-from lensnet.networks.on_camera import BLACK, RIDGE, WHITE
+from lensnet.networks.on_camera import BLACK, RIDGE, WHITE, wiener_kernel
 from lensnet.networks.udn import Udn
 
 _ANCHOR = 64.0  # a bias so far above the features that a norm divides by a constant; bfloat16 would lose them in it
@@ -75,17 +75,22 @@ def _(network: Any, psf: Tensor) -> None:
 
 @_connect.register
 def _(network: Udn, psf: Tensor) -> None:
-    """Each stage is a step of gradient descent: u = y - A x, and x += A' u. It keeps x as a logit."""
-    width, size = network.settings.width, float(psf.abs().sum((1, 2)).mean())  # it divides its PSFs by this
-    one, pairs, step = torch.eye(width), _pairs(width), _UDN_STEP / torch.fft.rfft2(psf).abs().max() ** 2
-    dual = torch.cat([-size / _LOGIT_SPAN * one, -one, torch.ones(width, 1)], 1)
-    primal = torch.cat([step * _LOGIT_SPAN * size * one, 0 * one], 1)
-    updates: Any
-    for updates, change in ((network.duals, dual), (network.primals, primal)):
-        for first, _, last in updates:
-            first.weight[:, :width] *= size
-            _carry(first, pairs @ change)
-            _carry(last, pairs.T)
+    """Each stage is a step of gradient descent: u = y - A x, and x += A' u, with x kept as a logit.
+
+    That is slow, so the first copy of the PSF is made the Wiener filter, and takes one whole step.
+    """
+    network.psfs[:, 0] = (wiener := wiener_kernel(psf)) / wiener.max()
+    width, pairs = network.settings.width, _pairs(network.settings.width)
+    sizes = torch.stack([wiener, *[psf] * (width - 1)]).abs().sum((2, 3)).mean(1)  # it divides its PSFs by these
+    steps = torch.full((len(network.primals), width), _UDN_STEP / float(torch.fft.rfft2(psf).abs().max()) ** 2)
+    steps[:, 0], steps[0, 0] = 0, 1
+    dual = torch.cat([-sizes.diag() / _LOGIT_SPAN, -torch.eye(width), torch.ones(width, 1)], 1)
+    primals = [(_LOGIT_SPAN * sizes * step).diag() for step in steps]
+    updates: list[Any] = [*network.duals, *network.primals]
+    for (first, _, last), change in zip(updates, [dual] * len(steps) + primals, strict=True):
+        first.weight[:, :width] *= sizes[:, None, None]
+        _carry(first, pairs @ change)
+        _carry(last, pairs.T)
     _carry(network.denoiser[1], torch.zeros(1, 1), _LOGIT_BLACK)
 
 

@@ -71,9 +71,10 @@ class Recipe:
         training = build_settings(TrainingSettings, {**self.training, **values}, source)
         if training.start == "random" and self.needs != "learned psf":
             raise SettingsError(f'{source}: {method} has no PSF to learn from nothing. Remove start = "random".')
-        if self.needs == "camera" and (training.augment or training.start == "raw"):
-            key = "augment" if training.augment else "start"
-            raise SettingsError(f"{source}: {method} is built on a camera, which cannot turn or go. Remove {key}.")
+        if self.needs == "camera" and training.augment:
+            raise SettingsError(f"{source}: {method} is built on a camera, which cannot turn. Remove augment.")
+        if self.needs == "camera" and training.start == "raw":
+            raise SettingsError(f"{source}: {method} is built on a calibrated camera. Remove start.")
         return training, build_settings(type(self.network), asdict(self.network) | own, source)
 
 

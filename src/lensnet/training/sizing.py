@@ -21,7 +21,6 @@ _WIDTHS = {"udn": 3, "lenslessgan": 8}
 _WIDTH, _UDN_DEPTH, _FRAME_PIXELS = 16, 4, 16_000
 _ON_CAMERA = {
     "optimizer": "muon",
-    "learning_rate": 2e-3,
     "beta2": 0.99,
     "gradient_clip": 0,
     "error": "log-mse",
@@ -29,7 +28,8 @@ _ON_CAMERA = {
     "feature_weight": 0.0,
     "adversarial_weight": 0.0,
 }
-_CHOSEN = {*_ON_CAMERA, "start", "batch_size", "width", "depth", "frame_pixels", "most_pixels", "calibration_rounds"}
+_SIZES = "batch_size", "width", "depth", "frame_pixels", "most_pixels"
+_CHOSEN = {*_ON_CAMERA, *_SIZES, "start", "learning_rate", "calibration_rounds"}
 _SIMULATED_PAIRS = 1000  # to an epoch
 
 Configure = Callable[[Mapping[str, Any]], tuple[TrainingSettings, Any]]  # the user's settings, over these defaults
@@ -71,14 +71,15 @@ def _published_at(method: str, core_minutes: float) -> dict[str, Any]:
     }
     if method == "udn":
         sizes["depth"] = min(round(_UDN_DEPTH * growth), published.depth)
-    return _ON_CAMERA | sizes
+    return _ON_CAMERA | sizes | {"learning_rate": 1e-3 if method.startswith("lensnet") else 2e-3}
 
 
 def describe_size(method: str, network: OnCamera) -> str:
     own, published = network.method.settings, NETWORKS[method].defaults
-    keys = [key for key in ("width", "depth") if hasattr(published, key)]
+    keys = [key for key in ("width", "depth") if getattr(own, key, 0) != getattr(published, key, 0)]
     sizes = " and ".join(f"a {key} of {getattr(own, key)} (published: {getattr(published, key)})" for key in keys)
     height, width = frame_of(network.camera, network.binning)
     return (
-        f"{method} has {sizes}, on frames of {height}x{width}. These grow with the budget, unless --config sets them."
+        f"{method} has {sizes or 'its published size'}, on frames of {height}x{width}. "
+        "These follow the budget, unless --config sets them."
     )
