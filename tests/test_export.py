@@ -46,3 +46,15 @@ def test_a_psf_is_exported_as_its_wiener_filter_and_kept_only_if_right(run, came
 def test_iterative_solvers_are_refused(tmp_path):
     with pytest.raises(SettingsError, match="cannot be exported"):
         lensnet.export(STORED / "format-1-auto.safetensors", tmp_path / "m.onnx")
+
+
+def test_auto_is_exported_for_captures_like_a_given_one(camera, tmp_path):
+    model = lensnet.open_model(psf=camera / "psf.png", iterations=3)  # each one takes seconds to export
+    lensnet.export(model, tmp_path / "m.onnx", capture=camera / "test/lensless/im0.png")
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    capture, scene = (lensnet.Reader()(camera / f"test/{side}/im1.png") for side in ("lensless", "lensed"))
+    picture = session.run(None, {"captures": capture.transpose(2, 0, 1)[None]})[0][0].transpose(1, 2, 0)
+    exported, own = (np.corrcoef(one.ravel(), scene.ravel())[0, 1] for one in (picture, model(capture)))
+    assert exported > max(own - 0.02, 0.5)
+    with pytest.raises(SettingsError, match="--capture is for auto"):
+        lensnet.export(STORED / "format-1-udn.safetensors", tmp_path / "x.onnx", capture=capture)

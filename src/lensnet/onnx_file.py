@@ -19,7 +19,7 @@ from lensnet.optics.resampling import match_channels, to_tensor
 from lensnet.optics.separable import SeparableCamera
 from lensnet.simulation.captures import Simulator
 from lensnet.simulation.scenes import procedural_scene
-from lensnet.solvers.deconvolver import SOLVERS
+from lensnet.solvers.deconvolver import SOLVERS, Deconvolver
 
 LEAST_AGREEMENT = 60.0  # dB
 _CPU = ["CPUExecutionProvider"]
@@ -42,18 +42,20 @@ class _Whole(nn.Module):
 
 
 @torch.no_grad()
-def write_onnx(model: Model, path: Path, channels: int) -> float:
-    """Returns how closely, in dB, ONNX Runtime follows PyTorch. A file that does not is not kept."""
-    if model.method in SOLVERS and model.method != "wiener":
+def write_onnx(model: Model, path: Path, captures: Tensor, typical: bool) -> float:
+    """Returns how closely, in dB, ONNX Runtime follows PyTorch on three `captures`. A file that does not is not kept.
+
+    If they are `typical` ones, `auto` can take their noise for that of all, and so a fixed number of steps.
+    """
+    if model.method in SOLVERS and model.method != "wiener" and not (typical and model.method == "auto"):
         raise SettingsError(
             f"{model.method} decides from each capture when to stop, so it cannot be exported. "
-            "Export the PSF for its Wiener filter, or a model from calibrate or train."
+            "Export the PSF, with --capture for auto; or a model from calibrate or train."
         )
-    if isinstance(getattr(model.module, "camera", None), SeparableCamera):
-        raise SettingsError("A FlatCam's captures are turned by splines, which ONNX lacks. Run it with lensnet.")
     runtime, onnx, _ = (import_extra(name, "export", "Exporting") for name in ("onnxruntime", "onnx", "onnxscript"))
-    captures = _sample_captures(model, channels)
     whole = _Whole(model, captures).eval()
+    if typical and isinstance(solver := whole.module, Deconvolver) and not solver.preconditioner:
+        solver.settle_noise(solver.preprocess(captures[:1])[0])
     expected = whole(captures)  # this also computes all that does not depend on the capture
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
@@ -88,9 +90,12 @@ def write_onnx(model: Model, path: Path, channels: int) -> float:
     return agreement
 
 
-def _sample_captures(model: Model, channels: int) -> Tensor:
+@torch.no_grad()
+def sample_captures(model: Model, channels: int) -> Tensor:
     """Like real ones. Noise would saturate the picture, and any two programs would agree."""
     camera = getattr(model.module, "camera", None)
+    if isinstance(camera, SeparableCamera):
+        raise SettingsError("A FlatCam's captures are turned by splines, which ONNX lacks. Run it with lensnet.")
     with seeded(0):
         scenes = torch.stack([procedural_scene(model.framing.capture_size, channels) for _ in range(3)])
         if camera and camera.noise_growth.numel():

@@ -177,6 +177,7 @@ class ImportOptions(Replacing, total=False):
 
 class ExportOptions(Replacing, total=False):
     channels: Annotated[int, "N", "Of the captures; the PSF's by default."]
+    capture: Annotated["Source", "FILE", "Export auto in place of the Wiener filter, for captures like this one."]
 
 
 class Serving(TypedDict, total=False):

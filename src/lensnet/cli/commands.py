@@ -171,7 +171,7 @@ def import_checkpoint(
 
 @command
 def export(
-    model: Annotated[Path, Argument(metavar="FILE", help="A model file, or a PSF for its Wiener filter.")],
+    model: Annotated[Path, Argument(metavar="FILE", help="A model file, or a PSF.")],
     output: Annotated[Path, Option("--output", "-o", metavar="FILE.onnx", help="The file to write.")],
     **options: Unpack[declared.ExportOptions],
 ) -> None:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
-from scipy import ndimage
 from torch import Tensor
 
 from lensnet.errors import ImageError, SettingsError
@@ -118,5 +117,7 @@ class SeparableCamera(Camera):
 
 def _turned(planes: Tensor, degrees: float) -> Tensor:
     """By cubic splines, as published. PyTorch's bicubic errs by a few percent, which the inverse would show."""
+    from scipy import ndimage  # which every other camera would wait for
+
     turned = ndimage.rotate(planes.cpu().numpy(), degrees, (3, 2), reshape=False, mode="nearest") if degrees else planes
     return torch.as_tensor(turned, device=planes.device)

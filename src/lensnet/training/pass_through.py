@@ -22,6 +22,7 @@ _ANCHOR = 64.0  # a bias so far above the features that a norm divides by a cons
 _SPAN = WHITE - BLACK
 _LOGIT_SPAN, _LOGIT_BLACK = 4 * _SPAN, 4 * (BLACK - 0.5)  # before a sigmoid, whose slope is a quarter
 _FAINT = 0.2  # the PSF's peak among the features: a kernel must be still more linear than a picture
+_LEAST_VARIANCE = 0.05
 _UDN_STEP = 1.5  # over the PSF's greatest power; at 2 descent diverges
 
 Layer = tuple[nn.Conv2d, Any]  # a convolution and the norm after it
@@ -37,6 +38,8 @@ def pass_through(network: Any, psf: Tensor, frames: Tensor) -> None:
         norm.momentum = None  # the plain mean
     network.train()(frames)
     network.eval()
+    for norm in norms:  # a channel that happens to be faint would learn at many times the rate
+        norm.get_buffer("running_var").clamp_(min=_LEAST_VARIANCE)
     if isinstance(network, Udn) or network.settings.width >= 2 * len(psf):
         _connect(network, psf)
 

@@ -19,10 +19,11 @@ _GPU_BATCH = 8
 _USUAL = 30.0  # core minutes, for which the sizes below were chosen
 _WIDTHS = {"udn": 3, "lenslessgan": 8}
 _WIDTH, _UDN_DEPTH, _FRAME_PIXELS = 16, 4, 16_000
+_UNNORMALISED = "tiknet", "mwdn", "lenslessgan"  # on the camera, so that they diverge sooner
 _ON_CAMERA = {
     "optimizer": "muon",
     "beta2": 0.99,
-    "gradient_clip": 0,
+    "gradient_clip": 0.005,
     "error": "log-mse",
     "ssim_weight": 0.03,
     "feature_weight": 0.0,
@@ -71,7 +72,7 @@ def _published_at(method: str, core_minutes: float) -> dict[str, Any]:
     }
     if method == "udn":
         sizes["depth"] = min(round(_UDN_DEPTH * growth), published.depth)
-    return _ON_CAMERA | sizes | {"learning_rate": 1e-3 if method.startswith("lensnet") else 2e-3}
+    return _ON_CAMERA | sizes | {"learning_rate": 5e-4 if method in _UNNORMALISED else 1e-3}
 
 
 def describe_size(method: str, network: OnCamera) -> str:
