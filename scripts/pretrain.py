@@ -107,7 +107,10 @@ def random_inverse(photos: list[Tensor]) -> Deconvolver:
 
 def in_workers(make: Callable[[], Any], count: int) -> Iterator[Any]:
     workers = max(3 * len(os.sched_getaffinity(0)) // 4, 1)
-    return iter(DataLoader(range(count), None, num_workers=workers, collate_fn=lambda _: make()))
+    loader = DataLoader(
+        range(count), None, num_workers=workers, collate_fn=lambda _: make(), multiprocessing_context="fork"
+    )
+    return iter(loader)
 
 
 def main(folder: str, output: str, minutes: str = "6") -> None:

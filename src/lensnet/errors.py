@@ -4,9 +4,7 @@ import importlib
 import warnings
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any, TypeVar
-
-Result = TypeVar("Result")
+from typing import Any
 
 
 class LensnetError(Exception):
@@ -53,7 +51,7 @@ def note(message: str) -> None:
     warnings.warn(message, LensnetWarning, stacklevel=3)
 
 
-def attempt(work: Callable[..., Result], *arguments: Any) -> Result | ImageError:
+def attempt[Result](work: Callable[..., Result], *arguments: Any) -> Result | ImageError:
     """The result, or the fault of its image, so that one bad image stops no other."""
     try:
         return work(*arguments)

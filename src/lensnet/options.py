@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, ParamSpec, TypedDict, TypeVar, Union, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypedDict, Union, get_args, get_origin
 
 if TYPE_CHECKING:
     from lensnet.data.layouts import PairsSource
@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     from lensnet.models.model import Model
     from lensnet.training.settings import Config
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 SOURCES = "A webcam's number, a stream's address, a command in quotes, a folder being written into, or simulated."
 
@@ -226,7 +224,7 @@ def declared_by(function: Callable[..., Any]) -> Any:
     return get_args(function.__annotations__["options"])[0]
 
 
-def takes_options(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def takes_options[**Arguments, Result](function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Shows a function's options in its signature, refuses any other, and drops those that are None."""
     declared = declared_by(function).__annotations__
     signature = spelt_out(function, declared)

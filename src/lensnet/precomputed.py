@@ -2,15 +2,13 @@
 
 from collections.abc import Callable
 from itertools import chain
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
 from torch import nn
 
-T = TypeVar("T")
 
-
-class Precomputed(Generic[T]):
+class Precomputed[T]:
     def __init__(self) -> None:
         self._state: list[tuple[int, int]] | None = None
         self._value: T

@@ -6,11 +6,9 @@ import tomllib
 import typing
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from lensnet.errors import SettingsError
-
-Settings = TypeVar("Settings")
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -22,7 +20,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise SettingsError(f"{path} is not TOML in UTF-8: {error}. Correct it, or save it as UTF-8.") from error
 
 
-def build_settings(kind: type[Settings], values: Mapping[str, Any], source: str) -> Settings:
+def build_settings[Settings](kind: type[Settings], values: Mapping[str, Any], source: str) -> Settings:
     """`source` says in errors where the values came from."""
     types = typing.get_type_hints(kind)
     for key, value in values.items():

@@ -102,4 +102,4 @@ class Shutter:
         if afterimage(first, later, self.seen) > _MOST_AFTERIMAGE + by_chance:
             return False
         # Automatic exposure that is still on its way down will stop clipping.
-        return later.mean() > 0.98 * first.mean() or saturated_share(frame) < SATURATED
+        return bool(later.mean() > 0.98 * first.mean()) or saturated_share(frame) < SATURATED

@@ -4,7 +4,6 @@ import os
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias
 
 from lensnet.data.collected import read_collected
 from lensnet.data.dataset import DataSet
@@ -18,7 +17,7 @@ from lensnet.errors import PairsError
 from lensnet.io.files import PathLike
 from lensnet.io.reading import Reader
 
-PairsSource: TypeAlias = PathLike | InMemory
+type PairsSource = PathLike | InMemory
 
 _HUB = ("bezzam/", "hf:")  # a mistyped path must not be sent to a server
 

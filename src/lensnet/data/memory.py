@@ -4,7 +4,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -13,7 +13,7 @@ from torch.utils.data import Dataset, IterableDataset
 from lensnet.data.pairs import Pair, Stored
 from lensnet.errors import ImageError, PairsError
 
-InMemory: TypeAlias = Sequence[Any] | Dataset[Any]
+type InMemory = Sequence[Any] | Dataset[Any]
 
 IN_MEMORY = "The set in memory"
 _REMEDY = "Give a tuple (captures, scenes) of N images each, or a list or map-style Dataset of (capture, scene) tuples."

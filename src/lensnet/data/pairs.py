@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache, partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -18,8 +17,6 @@ from lensnet.io.prefetch import prefetch
 from lensnet.io.reading import Reader, naming_faults
 from lensnet.optics.fourier import Size
 from lensnet.optics.framing import Box
-
-Block = TypeVar("Block")
 
 _SHUFFLED_BLOCKS = 4
 _KEPT_BLOCKS = _SHUFFLED_BLOCKS + 2  # reading runs a little ahead
@@ -103,7 +100,7 @@ class Pairs:
         return [self.items[index] for index in np.argsort(turns + random.random(len(self)))]
 
 
-def kept_blocks(unpack: Callable[[int], Block], thinning: int = 1) -> Callable[[int], Block]:
+def kept_blocks[Block](unpack: Callable[[int], Block], thinning: int = 1) -> Callable[[int], Block]:
     """Keeps the last few, or `thinning` times as many. One thread at a time, so that two never unpack the same."""
     cached, lock = lru_cache(_KEPT_BLOCKS * thinning)(unpack), threading.Lock()
 
@@ -153,7 +150,7 @@ def scene_reader(scenes: Sequence[Stored], axes: str = "") -> Callable[[Stored],
 
     def decode(pixels: np.ndarray, stored: Stored) -> tuple[Image, bool]:
         image = _as_picture(pixels, stored.label, stored.axes or axes)
-        return image, (pixels.dtype.kind, pixels.itemsize) == ("u", 2) or image.max() > 2
+        return image, (pixels.dtype.kind, pixels.itemsize) == ("u", 2) or bool(image.max() > 2)
 
     @cache
     def usual_peak() -> float:

@@ -4,15 +4,11 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 WORKERS = min(os.cpu_count() or 1, 4)
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def prefetch(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def prefetch[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map` on threads, in order, and never more than a few results ahead."""
     waiting: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(WORKERS) as pool:

@@ -21,7 +21,7 @@ def use_channels_last(network: nn.Module) -> None:
     """Lay out the convolutions' weights as the fast kernels want them."""
     for layer in network.modules():
         if isinstance(layer, nn.Conv2d):
-            layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            layer.to(memory_format=torch.channels_last)
 
 
 def require_halvings(size: Size, count: int) -> None:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -10,8 +9,6 @@ from torch import Tensor
 from lensnet.optics.fourier import cosine_filter, cosine_frequencies, fast_length, size_of
 from lensnet.optics.framing import crop
 from lensnet.optics.resampling import binned_size, binning_for, radial_offsets, shrink
-
-Item = TypeVar("Item")
 
 _INSPECTED_PICTURES, _INSPECTED_PIXELS = 16, 40_000
 # A correlation of detail. Across the DiffuserCam's field it is over 0.9, and between unlike patterns about 0.1.
@@ -30,7 +27,7 @@ def is_field(pictures: Sequence[Tensor]) -> bool:
     return 2 * len(found) > len(some) and bool(torch.pdist(found).quantile(0.5) > LEAST_SPREAD)
 
 
-def inspected(items: Sequence[Item]) -> Sequence[Item]:
+def inspected[Item](items: Sequence[Item]) -> Sequence[Item]:
     """Those that `is_field` looks at, so that a long stack need not be read for it."""
     return items[:: max(math.ceil(len(items) / _INSPECTED_PICTURES), 1)]
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -37,7 +37,6 @@ _DOUBTED_CAST = 1.06  # a guess at white that stays well within the error of a c
 # The PSF's power where a subject's shape lies, above which the usual steps were seen to suffice on real cameras.
 _SHAPE_CYCLES, _USUAL_POWER = 8, 1.5e-4
 
-Kept = TypeVar("Kept")
 Run = Callable[[Tensor, Tensor | None], Iterator[tuple[float, Tensor]]]  # as `Reconstructor.solve`
 
 
@@ -77,7 +76,7 @@ class Deconvolver(Reconstructor):
     def watched(self) -> "Deconvolver | None":
         return self if self.novelty and self.settings.method == "auto" else None
 
-    def kept(self, make: Callable[["Deconvolver"], Kept]) -> Kept:
+    def kept[Kept](self, make: Callable[["Deconvolver"], Kept]) -> Kept:
         """`make(self)`, which is made when it is first needed."""
         if make not in (kept := self._kept.get(self, dict)):
             kept[make] = make(self)

@@ -3,14 +3,12 @@
 import os
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, distributed
 
 from lensnet.errors import LensnetError
-
-Result = TypeVar("Result")
 
 # The others wait while the leader calibrates or scores. A process that dies is the launcher's to notice.
 _PATIENCE = timedelta(days=7)
@@ -31,7 +29,7 @@ class ProcessGroup:
     def leads(self) -> bool:
         return self.rank == 0
 
-    def from_leader(self, work: Callable[[], Result]) -> Result:
+    def from_leader[Result](self, work: Callable[[], Result]) -> Result:
         """Only the first process does the work. All get its result, or its error."""
         if self.size == 1:
             return work()
