@@ -80,7 +80,8 @@ def _tiff_entries(file: Any) -> Entries:
     if len(file.series) > 1 or count == 1 or not (count == len(pages) or series.is_truncated):
         sizes = [(page.keyframe.imagelength, page.keyframe.imagewidth) for page in pages]
         return {str(n): Entry(sizes[n], partial(_read_page, page), axes="YX") for n, page in enumerate(pages)}
-    stack, axes = series.get_shape(True)[: -first.ndim], series.get_axes(True)[: -first.ndim]
+    outer = [(n, axis) for n, axis in zip(series.shape, series.axes, strict=True) if n > 1 or axis in "YX"]
+    stack, axes = tuple(n for n, _ in outer[: -first.ndim]), "".join(axis for _, axis in outer[: -first.ndim])
     bands = len(_bands(first)) * (3 if first.photometric.name == "PALETTE" else 1)
     frame = (first.imagelength, first.imagewidth, bands)[: 2 + (bands > 1)]
 

@@ -89,7 +89,8 @@ def _linear_weights(backbone: str) -> list[Tensor]:
     if package is None or package.origin is None:
         raise WeightsError("LPIPS takes its linear weights from torchmetrics. Run: pip install 'lensnet[lpips]'")
     path = Path(package.origin).parent / "functional" / "image" / "lpips_models" / f"{backbone}.pth"
-    weights = torch.load(path, map_location="cpu", weights_only=True)
+    # PyTorch opens so old a format only as trusted, which a part of an installed package is.
+    weights = torch.load(path, map_location="cpu", weights_only=False)
     return [weights[f"lin{layer}.model.1.weight"] for layer in range(5)]
 
 

@@ -177,9 +177,9 @@ class Convolution(Operator):
         """In few operations, which is what counts on a GPU and in an exported graph."""
         spectra = to_spectrum(images[:, None] if adjoint else images[:, None] * windows, self.fft_size)
         if adjoint:
-            result = (from_spectrum(spectra * self._conjugates, self.fft_size, self.field) * windows).sum(1)
+            result = (from_spectrum(spectra * self._conjugate, self.fft_size, self.field) * windows).sum(1)
         else:
-            result = from_spectrum((spectra * self._terms).sum(1), self.fft_size, self.sensor)
+            result = from_spectrum((spectra * self.spectra).sum(1), self.fft_size, self.sensor)
         return result, list(spectra.unbind(1)) if keep else []
 
     def _parted(self, light: Tensor) -> Iterable[Tensor]:
@@ -195,12 +195,16 @@ class Convolution(Operator):
         return next(lights) if self.planes == 1 else torch.cat([light.contiguous() for light in lights], 1)
 
     @cached_property
-    def _terms(self) -> Tensor:
-        return self.spectra.detach()
+    def _terms(self) -> tuple[Tensor, ...]:
+        return self.spectra.detach().unbind()
 
     @cached_property
-    def _conjugates(self) -> Tensor:
-        return self._terms.conj().resolve_conj()
+    def _conjugate(self) -> Tensor:
+        return self.spectra.detach().conj().resolve_conj()
+
+    @cached_property
+    def _conjugates(self) -> tuple[Tensor, ...]:
+        return self._conjugate.unbind()
 
 
 def _sum_products(parts: Iterable[Tensor], factors: Iterable[Tensor]) -> Tensor:

@@ -31,6 +31,7 @@ from lensnet.solvers.separable import SeparableDeconvolver
 from lensnet.training.pass_through import pass_through
 from lensnet.training.separable import behind_mask
 from lensnet.training.settings import TrainingSettings
+from lensnet.training.starting_weights import WIDTH, start_from_shipped
 
 _LEVEL = 0.5  # the mean of the captures that a network is given
 _CLEAR_GAIN = 0.2  # dB
@@ -81,6 +82,8 @@ class Recipe:
 def _build_lite(survey: Survey, inverse: Deconvolver, _: TrainingSettings, settings: LiteSettings) -> Reconstructor:
     """Unless told, the solver does the least that leaves the untrained network near the solver's own result."""
     network = LensNetLite(inverse, settings)
+    if settings.width == WIDTH:
+        start_from_shipped(network)
     if settings.solver_iterations:
         return network
 
