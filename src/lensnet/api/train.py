@@ -68,6 +68,7 @@ def train(
     check_apart([output], [pairs, options.get("psf"), options.get("config")])
     photos = list_photos(options["photos"]) if "photos" in options else []
     group = ProcessGroup(choose_device(options.get("device", "auto")))
+    bfloat16 = uses_bfloat16(precision, group.device)
     seed, checkpoint = options.get("seed", 0), None if output is None else checkpoint_path(output)
 
     with holding(output if group.leads else None, overwrite, resume), seeded(seed + group.rank):
@@ -99,7 +100,7 @@ def train(
             network_settings,
             Loss(settings),
             group,
-            uses_bfloat16(precision, group.device) and not exact,
+            bfloat16 and not exact,
             seed,
             budget,
             started - (resumed.seconds if resumed else 0),

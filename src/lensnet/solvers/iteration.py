@@ -25,7 +25,7 @@ def iterate(solver: Solver, most: int, tolerance: float = 1e-4) -> Iterator[tupl
     An image that has converged is held, so that its result does not depend on the rest of its batch.
     """
     estimate = solver.estimate
-    converged = torch.zeros(len(estimate), 1, 1, 1, dtype=torch.bool, device=estimate.device)
+    converged = torch.zeros_like(estimate[:, :1, :1, :1], dtype=torch.bool)
     for count in range(1, most + 1):
         solver.step()
         if not tolerance:  # nothing then depends on the values, so the steps can be exported
