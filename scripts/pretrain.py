@@ -2,10 +2,12 @@
 
 python scripts/pretrain.py PHOTOS src/lensnet/networks/lite.safetensors [MINUTES]
 
-It wants a GPU, and a dozen CPU cores to make the scenes.
+PHOTOS also holds credits.csv, whose column `author` goes into the file's metadata. The shipped weights took 45 minutes
+of one CPU core.
 """
 
 import copy
+import csv
 import os
 import sys
 import time
@@ -41,7 +43,7 @@ from lensnet.training.process_group import ProcessGroup
 from lensnet.training.settings import TrainingSettings
 
 SENSOR, FIELD, FFT_SIZE, VIEW, PHOTO = (96, 144), (80, 120), (128, 192), (128, 192), (288, 288)
-CAMERAS, BATCH, DEPTH = 192, 48, 6
+CAMERAS, BATCH, DEPTH = 64, 3, 3
 SETTINGS = TrainingSettings(error="log-mse", ssim_weight=0.03, learning_rate=3e-3)
 
 
@@ -113,7 +115,13 @@ def in_workers(make: Callable[[], Any], count: int) -> Iterator[Any]:
     return iter(loader)
 
 
-def main(folder: str, output: str, minutes: str = "6") -> None:
+def photographers(folder: Path) -> dict[str, str]:
+    with (folder / "credits.csv").open(encoding="utf-8", newline="") as file:
+        return {"photographs by": "; ".join(sorted({row["author"] for row in csv.DictReader(file)}))}
+
+
+def main(folder: str, output: str, minutes: str = "45") -> None:
+    credit = photographers(Path(folder))
     torch.manual_seed(0)
     torch.set_num_threads(1)
     torch.backends.cudnn.benchmark = True
@@ -140,7 +148,7 @@ def main(folder: str, output: str, minutes: str = "6") -> None:
         if step % 250 == 0:
             print(f"step {step}: loss {sum(losses[-250:]) / 250:.5f}", flush=True)
     shared = {"step_gains": network.step_gains} | network.refiners.state_dict(prefix="refiners.")
-    save_file({name: weight.detach().half().contiguous() for name, weight in shared.items()}, Path(output))
+    save_file({name: weight.detach().half().contiguous() for name, weight in shared.items()}, output, credit)
     print(f"{len(losses)} steps of {BATCH} scenes")
 
 

@@ -46,7 +46,7 @@ def pass_through(network: Any, psf: Tensor, frames: Tensor) -> None:
 
 @singledispatch
 def _connect(network: nn.Module, psf: Tensor) -> None:
-    raise NotImplementedError
+    """Any other network keeps its random weights."""
 
 
 @_connect.register

@@ -12,6 +12,7 @@ from lensnet.networks.lite import LiteSettings
 from lensnet.networks.on_camera import OnCamera, frame_of
 from lensnet.training.process_group import ProcessGroup
 from lensnet.training.settings import TrainingSettings
+from lensnet.training.starting_weights import WIDTH
 
 _EXAMPLES_A_MINUTE = 200  # on one CPU core, for a network of the smallest size
 _GPU_CORES, _MOST_CORES = 50, 8  # what a GPU is worth; and the most that work on one small example
@@ -19,6 +20,7 @@ _GPU_BATCH = 8
 _USUAL = 30.0  # core minutes, for which the sizes below were chosen
 _WIDTHS = {"udn": 3, "lenslessgan": 8}
 _WIDTH, _UDN_DEPTH, _FRAME_PIXELS = 16, 4, 16_000
+_MOST_ROUNDS, _FINE_TUNING_RATE = 6, 1.5e-3
 _UNNORMALISED = "tiknet", "mwdn", "lenslessgan"  # on the camera, so that they diverge sooner
 _ON_CAMERA = {
     "optimizer": "muon",
@@ -60,7 +62,8 @@ def chosen_for(earlier: Model | None) -> dict[str, Any]:
 
 
 def _lite_at(network: LiteSettings, core_minutes: float) -> dict[str, Any]:
-    return {"calibration_rounds": min(int(core_minutes / 5), 2)}
+    chosen: dict[str, Any] = {"calibration_rounds": min(int(core_minutes / 5), _MOST_ROUNDS)}
+    return chosen | ({"learning_rate": _FINE_TUNING_RATE} if network.width == WIDTH else {})
 
 
 def _published_at(method: str, core_minutes: float) -> dict[str, Any]:
