@@ -20,7 +20,7 @@ from lensnet.simulation.photos import list_photos, read_photo
 from lensnet.simulation.scenes import log_uniform, random_index, random_view
 
 FRAME, TEST_PHOTOS = (40, 64), 50
-RUNS = [(150, 1000), (150, 8000), (2000, 8000), (25_000, 1000), (25_000, 8000)]  # pairs and steps
+RUNS = [(150, 800), (150, 4000), (25_000, 800), (25_000, 4000)]  # pairs and steps
 
 
 def simulate(point_source: str, photos: str, folder: Path) -> None:

@@ -28,10 +28,11 @@ def main(output: Path) -> None:
         pairs = lensnet.simulate(None, temporary, mask="diffuser", size=(16, 18), count=200, grey=True)
         camera = lensnet.calibrate(pairs)
         models = {"calibrated": camera, "auto": lensnet.open_model(psf=pairs / "psf.png", turn=90)}
+        options = {"psf": camera, "steps": 60, "precision": "float32"}
         for method, config in NETWORKS.items():
-            models[method] = lensnet.train(
-                pairs, method=method, psf=camera, steps=60, config=config, precision="float32"
-            )
+            raw = {} if method == "lensnet-lite" else {"start": "raw"}
+            models[method] = lensnet.train(pairs, method=method, config=config | raw, **options)
+        models["on-camera"] = lensnet.train(pairs, method="lensnet", config=NETWORKS["lensnet"], **options)
         capture = lensnet.Reader()(pairs / "lensless/0.png")
     for method, model in models.items():
         model.save(output / f"format-{FORMAT_VERSION}-{method}.safetensors")

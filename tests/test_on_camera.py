@@ -117,3 +117,11 @@ def test_hidden_light_is_found_where_a_scene_is_clipped_and_nowhere_else(calibra
     found = hidden_light(inverse.camera, inverse, pictures, inverse.camera.operator()(excess))
     assert found[..., 15:25, 20:35].mean() == pytest.approx(0.8, abs=0.2)
     assert not found[..., 8:12, 10:50].any()
+
+
+def test_lenslessgan_takes_pairs_that_are_no_convolution_raw():
+    with seeded(0):
+        scenes = torch.stack([procedural_scene((32, 32)) for _ in range(12)])
+        captures = scenes.flatten(2)[..., torch.randperm(32 * 32)].view_as(scenes)
+    model = lensnet.train((captures, scenes), method="lenslessgan", steps=1, config={"width": 2}, bayer="none")
+    assert "taken as they are" in model.provenance["notes"][0] and not model.module.camera.psfs.numel()

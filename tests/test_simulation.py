@@ -5,8 +5,10 @@ from cameras import read_all, simulate
 
 import lensnet
 from lensnet.errors import OutputError
-from lensnet.simulation.captures import Sensor
+from lensnet.simulation.captures import Sensor, Simulator
 from lensnet.simulation.masks import MASKS
+from lensnet.simulation.scenes import procedural_scene
+from lensnet.training.mixing import patched
 
 
 def test_noise_has_its_stated_variance_and_steps():
@@ -49,3 +51,16 @@ def test_scenes_lie_where_a_calibrated_camera_sees(tmp_path):
         for pairs in (folder / "test", lensnet.simulate(None, tmp_path / "new", model=model, count=6))
     )
     assert simulated > own - 3
+
+
+def test_a_patched_pair_keeps_its_errors_and_its_clipped_parts(calibrated):
+    camera = lensnet.load(calibrated, device="cpu").module.camera
+    simulator, _ = Simulator(camera), torch.manual_seed(0)
+    picture, other = (0.8 * procedural_scene(camera.field)[None] for _ in range(2))
+    picture[..., 20:26, 20:30], error = 1, 0.01 * torch.randn(1, 3, *camera.sensor)
+    pair = simulator.operator(camera.to_light(picture)) + error, camera.visible(picture)
+    measurement, target = patched(simulator, pair, other)
+    assert 0.1 < ((target - pair[1]).abs() > 0.01).float().mean() < 0.95
+    camera.visible(picture).copy_(target)
+    assert (picture[..., 20:26, 20:30] == 1).all()
+    torch.testing.assert_close(measurement - simulator.operator(camera.to_light(picture)), error, atol=1e-5, rtol=0)

@@ -193,3 +193,12 @@ def test_a_camera_that_does_not_explain_the_pairs_is_refused(camera, calibrated,
         lensnet.train(
             write_all(tmp_path, [np.fliplr(capture) for capture in captures], scenes), psf=calibrated, steps=1
         )
+
+
+def test_the_shipped_weights_beat_random_ones_before_any_training(camera, calibrated):
+    def start(width):
+        config = {"width": width, "solver_iterations": 3}
+        model = lensnet.train(camera / "train", psf=calibrated, limit=24, steps=1, config=config, precision="float32")
+        return model.provenance["training"]["curve"][0]["psnr"]
+
+    assert start(32) > start(8) + 0.5

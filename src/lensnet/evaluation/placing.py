@@ -6,12 +6,11 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
-import torch.nn.functional as F
 from torch import Tensor
 
 from lensnet.errors import PairsError, note
 from lensnet.optics.fourier import Size, size_of
-from lensnet.optics.framing import Box, lies_within, scale_box
+from lensnet.optics.framing import Box, lies_within, padded, scale_box
 from lensnet.optics.resampling import binned_size, binning_for, resize
 
 MOST_VIEWS = 4  # OpenCV matches so many channels at once
@@ -25,8 +24,7 @@ Views = Sequence[tuple[Tensor, Tensor]]  # 1 x C x H x W pictures of one size, e
 
 def placed(photograph: Tensor, box: Box, size: Size) -> Tensor:
     """Stretched over the box, on black."""
-    top, left, height, width = box
-    return F.pad(resize(photograph, (height, width)), (left, size[1] - left - width, top, size[0] - top - height))
+    return padded(resize(photograph, box[2:]), box, size)
 
 
 def find_box(views: Views, given: Box | None) -> Box:

@@ -18,6 +18,12 @@ def crop(images: Tensor, box: Box) -> Tensor:
     return images[..., top : top + height, left : left + width]
 
 
+def padded(images: Tensor, box: Box, size: Size) -> Tensor:
+    """The adjoint of `crop`."""
+    top, left, height, width = box
+    return F.pad(images, (left, size[1] - left - width, top, size[0] - top - height))
+
+
 def lies_within(box: Box, size: Size) -> bool:
     top, left, height, width = box
     return 0 <= top < top + height <= size[0] and 0 <= left < left + width <= size[1]

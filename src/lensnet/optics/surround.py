@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from lensnet.optics.camera import Camera
 from lensnet.optics.fourier import Size, fast_length, size_of
-from lensnet.optics.framing import Box, crop
+from lensnet.optics.framing import Box, crop, padded
 from lensnet.optics.operators import Convolution, Gain, Operator
 
 _MARGIN = 0.1  # of the frame's longer side, all round it
@@ -64,8 +63,3 @@ def _extrapolated(camera: Camera, box: Box, size: Size) -> Convolution:
     )
     windows = torch.stack([torch.ones(size), across, down])[: len(psfs)].to(psfs)
     return Convolution.of(psfs.roll((-whole[0] - box[0], -whole[1] - box[1]), (2, 3)), size, camera.sensor, windows)
-
-
-def padded(images: Tensor, box: Box, size: Size) -> Tensor:
-    top, left, height, width = box
-    return F.pad(images, (left, size[1] - left - width, top, size[0] - top - height))

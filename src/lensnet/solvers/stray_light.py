@@ -6,8 +6,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from lensnet.optics.fourier import cosine_filter, cosine_frequencies, from_cosine, size_of, smooth_spectrum, to_cosine
-from lensnet.optics.surround import Surround, padded
+from lensnet.optics.fourier import (
+    cosine_blur,
+    from_cosine,
+    size_of,
+    smooth_spectrum,
+    to_cosine,
+)
+from lensnet.optics.framing import padded
+from lensnet.optics.surround import Surround
 from lensnet.solvers.conjugate import ConjugateGradients
 from lensnet.solvers.deconvolver import Deconvolver
 from lensnet.solvers.noise import error_share
@@ -66,6 +73,5 @@ class StrayLight:
 
 
 def _lit(light: Tensor) -> Tensor:
-    blur = torch.exp(-((cosine_frequencies(size_of(light)) / 0.11) ** 2)).to(light)
-    glow = cosine_filter(light.mean(1), blur)
+    glow = cosine_blur(light.mean(1), 2.05)
     return F.max_pool2d((glow > max(_FAINTEST[0], _FAINTEST[1] * float(glow.max()))).float(), 7, 1, 3)

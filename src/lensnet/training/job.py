@@ -115,7 +115,11 @@ class Job:
         settings = self.loss.settings
         known = self.given.module if self.given and settings.start == "calibrated" else None
         convolves = self.recipe.needs_convolution(settings, self.network_settings)
-        return survey_pairs(pairs, settings.most_pixels, convolves, known)
+        survey = survey_pairs(pairs, settings.most_pixels, convolves, known)
+        if settings.start == "calibrated" and not convolves and survey.matcher is None:  # there is no camera to fit
+            batch_size = max(settings.batch_size, self.recipe.training["batch_size"])
+            self.loss.settings = replace(settings, start="raw", batch_size=batch_size)
+        return survey
 
     def _simulate(self, limit: int | None) -> Survey:
         """Pairs through the given camera, in place of real ones."""
@@ -201,8 +205,7 @@ class Job:
         needs, settings = self.recipe.needs, self.loss.settings
         if survey.simulated:
             return self._given_inverse
-        raw = settings.start != "calibrated" or (needs == "nothing" and survey.matcher is None)
-        if raw and needs == "nothing":
+        if (raw := settings.start != "calibrated") and needs == "nothing":
             return None
         if inverse := self._given_calibration:
             require_same_camera(inverse.camera, survey)
@@ -224,7 +227,7 @@ class Job:
         network = model.module
         if isinstance(network, CameraNetwork) and not survey.simulated:
             photos = Photos(self.photos, network.camera.field) if self.photos else None
-            updates = mixed_updates(survey, network, share, first, photos)
+            updates = mixed_updates(survey, network, share, first, photos, self.loss.settings.patched_share)
         else:
             updates = real_updates(survey, network, share, first)
         return map(share.batches, augmented(updates, share, first) if self.loss.settings.augment else updates)

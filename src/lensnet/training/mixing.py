@@ -3,8 +3,10 @@
 import itertools
 from collections.abc import Iterator
 from functools import cache, lru_cache
+from typing import Literal
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from lensnet.calibration.survey import Survey
@@ -19,8 +21,20 @@ from lensnet.optics.tone import KNOTS
 from lensnet.simulation.captures import Simulator
 from lensnet.simulation.imperfect import perturbed, varied_scene
 from lensnet.simulation.photos import Photos, on_screen
-from lensnet.simulation.scenes import log_uniform, match_tones, procedural_scene, random_index, random_view, uniform
+from lensnet.simulation.scenes import (
+    clouds,
+    log_uniform,
+    match_tones,
+    procedural_scene,
+    random_index,
+    random_view,
+    uniform,
+)
 from lensnet.training.examples import Example, Share, real_updates
+
+type Turn = Literal["real", "patched", "simulated"]
+
+_CLIPPED = 0.93
 
 
 def simulated_pairs(camera: Camera, count: int, seed: int, photos: Photos | None) -> Pairs:
@@ -40,33 +54,53 @@ def simulated_pairs(camera: Camera, count: int, seed: int, photos: Photos | None
 
 
 def mixed_updates(
-    survey: Survey, network: CameraNetwork, share: Share, first: int, photos: Photos | None
+    survey: Survey, network: CameraNetwork, share: Share, first: int, photos: Photos | None, patched_share: float
 ) -> Iterator[list[Example]]:
     """Only real pairs may move the camera: led by its own simulations it drifts."""
     camera, support, sample = network.camera, network.inverse.prior.support, survey.sample
     scenes = sample.screen.natural(sample.scenes[sample.fitted])
-    turns = _real_turns(share.total / len(survey.training)) if sample.held_out else itertools.repeat(False)
-    real = real_updates(survey, network, share, sum(itertools.islice(turns, first)))
+    turns: Iterator[Turn] = itertools.repeat("simulated")
+    if sample.held_out:  # at an unknown exposure, a patch's light would be out of scale
+        turns = _turns(share.total / len(survey.training), 0 if network.exposes else patched_share)
+    real = real_updates(survey, network, share, sum(turn != "simulated" for turn in itertools.islice(turns, first)))
 
     @cache
     def known(index: int) -> Tensor:
         return network.target(scenes[index : index + 1].to(support.device))[0].cpu()
 
-    for step, is_real in enumerate(turns, first):
-        network.learn_camera(is_real)
-        if is_real:
+    for step, turn in enumerate(turns, first):
+        network.learn_camera(turn == "real")
+        if turn == "real":
             yield next(real)
             continue
         simulator, examples = Simulator(network.learned_camera()), []
+        pairs = iter(next(real) if turn == "patched" else ())
         for slot in share.slots:
             with seeded(share.seed_of(step, slot)):
                 scene = _new_scene(known(random_index(len(scenes))), camera.field, photos)
                 shown = support * scene[None].to(support.device)
+                if turn == "patched":
+                    examples.append(patched(simulator, next(pairs), shown))
+                    continue
                 measurement = simulator.measure(_light_of(camera, shown))
                 if network.exposes:
                     measurement = measurement * camera.layout.level / mean_level(camera.with_ambient(measurement))
                 examples.append((measurement, camera.visible(shown)))
         yield examples
+
+
+@torch.no_grad()
+def patched(simulator: Simulator, pair: Example, other: Tensor) -> Example:
+    """A real pair with much of its scene swapped for an `other`. It keeps the real camera's noise and errors.
+
+    Where a scene is clipped, or ends, its light is not known, and so cannot be taken out.
+    """
+    camera, (measurement, target), picture = simulator.camera, pair, torch.ones_like(other)
+    camera.visible(picture).copy_(target)
+    unknown = F.max_pool2d((picture.amax(1, keepdim=True) > _CLIPPED).float(), 5, stride=1, padding=2)
+    patches = torch.sigmoid(12 * (clouds(1, camera.field, 3) - uniform(-0.8, 0.3))).to(other)
+    mixed = picture.lerp(other, patches * (1 - unknown))
+    return measurement + simulator.operator(camera.to_light(mixed) - camera.to_light(picture)), camera.visible(mixed)
 
 
 def _light_of(camera: Camera, pictures: Tensor) -> Tensor:
@@ -80,12 +114,16 @@ def _light_of(camera: Camera, pictures: Tensor) -> Tensor:
     return light * (1 + 0.01 * smooth_noise(pictures.shape[1])) + 0.6 * excess * smooth_noise(1).clamp(min=-1.6)
 
 
-def _real_turns(passes_per_update: float) -> Iterator[bool]:
+def _turns(passes_per_update: float, patched_share: float) -> Iterator[Turn]:
     """Real pairs teach more until they are learned by heart, so their share falls with each pass over them."""
-    due = 0.99
+    due, patches_due = 0.99, 0.5
     while True:
         last, due = due, due + max(0.85 / (1 + due * passes_per_update / 40), 0.15)
-        yield int(due) > int(last)
+        if int(due) > int(last):
+            yield "real"
+        else:
+            last, patches_due = patches_due, patches_due + patched_share
+            yield "patched" if int(patches_due) > int(last) else "simulated"
 
 
 def _new_scene(known: Tensor, size: Size, photos: Photos | None) -> Tensor:

@@ -36,6 +36,7 @@ class TrainingSettings:
     # On the calibrated camera; on captures as they are, with a PSF; or on those, with none unless one is given.
     start: Literal["calibrated", "raw", "random"] = "calibrated"
     calibration_rounds: int = 0  # beyond `calibrate`'s own fit
+    patched_share: float = 0.0  # of the simulated examples: real pairs with parts of their scenes swapped
     frame_pixels: int = 10**8  # the most, of a published network on the calibrated camera
     most_pixels: int = MOST_PIXELS
     checkpoint_seconds: float = 60.0
@@ -47,6 +48,7 @@ class TrainingSettings:
         require_range(self, 0, 1000, "ssim_weight", "lpips_weight", "feature_weight", "adversarial_weight")
         require_range(self, 0, 1e6, "epochs", "gradient_clip", "checkpoint_seconds")
         require_range(self, FEWEST_PIXELS, 1e8, "most_pixels", "frame_pixels")
+        require_range(self, 0, 1, "patched_share")
         require_range(self, 0, 100, "calibration_rounds")
 
 

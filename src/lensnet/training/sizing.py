@@ -20,7 +20,7 @@ _GPU_BATCH = 8
 _USUAL = 30.0  # core minutes, for which the sizes below were chosen
 _WIDTHS = {"udn": 3, "lenslessgan": 8}
 _WIDTH, _UDN_DEPTH, _FRAME_PIXELS = 16, 4, 16_000
-_MOST_ROUNDS, _FINE_TUNING_RATE = 6, 1.5e-3
+_MOST_ROUNDS, _FINE_TUNING_RATE = 4, 1.5e-3
 _UNNORMALISED = "tiknet", "mwdn", "lenslessgan"  # on the camera, so that they diverge sooner
 _ON_CAMERA = {
     "optimizer": "muon",
@@ -32,7 +32,7 @@ _ON_CAMERA = {
     "adversarial_weight": 0.0,
 }
 _SIZES = "batch_size", "width", "depth", "frame_pixels", "most_pixels"
-_CHOSEN = {*_ON_CAMERA, *_SIZES, "start", "learning_rate", "calibration_rounds"}
+_CHOSEN = {*_ON_CAMERA, *_SIZES, "start", "learning_rate", "calibration_rounds", "patched_share"}
 _SIMULATED_PAIRS = 1000  # to an epoch
 
 Configure = Callable[[Mapping[str, Any]], tuple[TrainingSettings, Any]]  # the user's settings, over these defaults
@@ -62,7 +62,7 @@ def chosen_for(earlier: Model | None) -> dict[str, Any]:
 
 
 def _lite_at(network: LiteSettings, core_minutes: float) -> dict[str, Any]:
-    chosen: dict[str, Any] = {"calibration_rounds": min(int(core_minutes / 5), _MOST_ROUNDS)}
+    chosen: dict[str, Any] = {"calibration_rounds": min(int(core_minutes / 5), _MOST_ROUNDS), "patched_share": 0.75}
     return chosen | ({"learning_rate": _FINE_TUNING_RATE} if network.width == WIDTH else {})
 
 
