@@ -10,6 +10,7 @@ import lensnet
 from lensnet.budget import Budget
 from lensnet.errors import OutputError, PairsError, SettingsError, TrainingError
 from lensnet.io.reading import read_image
+from lensnet.networks.lite import Pose
 from lensnet.training.learner import Learner
 from lensnet.training.loop import Run
 from lensnet.training.loss import Loss
@@ -202,3 +203,10 @@ def test_the_shipped_weights_beat_random_ones_before_any_training(camera, calibr
         return model.provenance["training"]["curve"][0]["psnr"]
 
     assert start(32) > start(8) + 0.5
+
+
+@pytest.mark.parametrize("pose", [Pose((2,), (3, 0)), Pose((2, 3), (7, 5))])
+def test_a_pose_changes_what_the_refiners_see_and_is_undone(pose):
+    images = torch.rand(1, 3, 16, 24)
+    assert not torch.equal(pose.taken(images)[..., :16, :24], images)
+    assert torch.equal(pose.undone(pose.taken(images)), images)

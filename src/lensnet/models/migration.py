@@ -49,7 +49,7 @@ def _from_1(description: dict[str, Any], tensors: dict[str, Tensor]) -> Contents
     provenance = description["provenance"]
     if "plan" in provenance:
         provenance["plan"]["numbering"] = provenance["plan"].pop("pairs")
-        provenance["plan"]["patched_share"] = 0.0
+        provenance["plan"] |= {"patched_share": 0.0, "poses": False}
         if method != "lensnet-lite" and provenance["plan"]["start"] == "calibrated":  # only its PSF was
             provenance["plan"]["start"] = "raw"
     if "checkpoint" in description:

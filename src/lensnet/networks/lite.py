@@ -12,7 +12,7 @@ from lensnet.networks.blocks import use_channels_last
 from lensnet.networks.on_camera import CameraNetwork
 from lensnet.optics.camera import Camera
 from lensnet.optics.display import find_exposure, highlights
-from lensnet.optics.fourier import circular_blur, dot, from_cosine, size_of, to_cosine
+from lensnet.optics.fourier import Size, circular_blur, dot, from_cosine, size_of, to_cosine
 from lensnet.optics.operators import Operator
 from lensnet.optics.resampling import centre, match_channels, spread
 from lensnet.precomputed import Precomputed
@@ -22,6 +22,7 @@ from lensnet.solvers.preconditioner import Preconditioner
 from lensnet.solvers.psf_deconvolver import PsfDeconvolver
 from lensnet.solvers.reconstructor import Reconstructor
 
+STRIDE = 8  # of a refiner's coarsest features
 _DIM = 0.75  # of white: a quarter of real scenes have highlights below it
 _FIRST_STEP = 0.7  # of the Wiener step; training scales it by stage and frequency
 _LEAST_SHARE_OF_AUTO = 0.7  # simulated pairs cannot show how far a network falls short on the real camera
@@ -42,6 +43,26 @@ class LiteSettings:
         require_range(self, 0, 64, "solver_iterations")
         require_range(self, 1, 1000, "most_gain")
         require_range(self, 0, 1, "solver_share")
+
+
+@dataclass(frozen=True)
+class Pose:
+    """How the refiners see the field. A camera cannot be mirrored or moved, but its pictures can, and back again."""
+
+    flips: tuple[int, ...] = ()
+    shift: Size = (0, 0)  # against the refiners' strides
+
+    def taken(self, images: Tensor) -> Tensor:
+        images = images.flip(self.flips) if self.flips else images
+        return F.pad(images, _margins(self.shift)) if any(self.shift) else images
+
+    def undone(self, images: Tensor) -> Tensor:
+        images = F.pad(images, [-margin for margin in _margins(self.shift)]) if any(self.shift) else images
+        return images.flip(self.flips) if self.flips else images
+
+
+def _margins(shift: Size) -> list[int]:
+    return [shift[1], -shift[1] % STRIDE, shift[0], -shift[0] % STRIDE]
 
 
 class _Residual(nn.Module):
@@ -70,7 +91,7 @@ class Refiner(nn.Module):
 
     def forward(self, images: Tensor, memory: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
         height, width = size_of(images)
-        features = centre(images, (height + -height % 8, width + -width % 8)).contiguous(
+        features = centre(images, (height + -height % STRIDE, width + -width % STRIDE)).contiguous(
             memory_format=torch.channels_last
         )
         levels = []
@@ -93,7 +114,7 @@ class LensNetLite(CameraNetwork):
 
     def __init__(self, inverse: Deconvolver, settings: LiteSettings) -> None:
         super().__init__(inverse)
-        self.settings = settings
+        self.settings, self.pose = settings, Pose()
         self.refiners = nn.ModuleList(Refiner(settings.width) for _ in range(settings.depth))
         use_channels_last(self.refiners)
         psfs, channels = self.camera.psfs, self.framing.channels
@@ -155,7 +176,7 @@ class LensNetLite(CameraNetwork):
             context = context.expand(measurements.shape[0], -1, -1, -1)
             light, residual, scale = self._first_estimate(operator, measurements)
             memory: list[Tensor] = []
-            stages = []
+            stages, pose = [], self.pose if self.training else Pose()
             for refiner, gain in zip(self.refiners, gains, strict=True):
                 if memory:
                     residual = to_cosine(measurements / scale - operator(light))
@@ -164,8 +185,8 @@ class LensNetLite(CameraNetwork):
                 light = light + _FIRST_STEP * step
                 images = torch.cat([match_channels(4 * light - 1.5, 3), match_channels(10 * step, 3), context], 1)
                 with torch.autocast(device, torch.bfloat16, enabled=reduced):
-                    change, memory = refiner(images, memory)
-                light = light + match_channels(change, light.shape[1])
+                    change, memory = refiner(pose.taken(images), memory)
+                light = light + match_channels(pose.undone(change), light.shape[1])
                 stages.append(light * scale)
         return stages
 

@@ -37,7 +37,7 @@ from lensnet.training.frame_rate import TooSlowError, describe_rate, largest_at
 from lensnet.training.learner import Learner
 from lensnet.training.loop import Run
 from lensnet.training.loss import Loss
-from lensnet.training.mixing import mixed_updates, simulated_pairs
+from lensnet.training.mixing import mixed_updates, posed, simulated_pairs
 from lensnet.training.process_group import ProcessGroup
 from lensnet.training.recipes import Recipe, keep_above_start
 from lensnet.training.separable import separable_start, survey_separable
@@ -230,6 +230,8 @@ class Job:
             updates = mixed_updates(survey, network, share, first, photos, self.loss.settings.patched_share)
         else:
             updates = real_updates(survey, network, share, first)
+        if isinstance(network, LensNetLite) and self.loss.settings.poses:
+            updates = posed(updates, network, share, first)
         return map(share.batches, augmented(updates, share, first) if self.loss.settings.augment else updates)
 
     def _record(self, model: Model, run: Run, survey: Survey) -> None:

@@ -13,6 +13,7 @@ from lensnet.calibration.survey import Survey
 from lensnet.data.pairs import Pair, Pairs, Stored
 from lensnet.devices import seeded
 from lensnet.io.pixels import Image
+from lensnet.networks.lite import STRIDE, LensNetLite, Pose
 from lensnet.networks.on_camera import CameraNetwork
 from lensnet.optics.camera import Camera, mean_level
 from lensnet.optics.fourier import Size, size_of
@@ -101,6 +102,15 @@ def patched(simulator: Simulator, pair: Example, other: Tensor) -> Example:
     patches = torch.sigmoid(12 * (clouds(1, camera.field, 3) - uniform(-0.8, 0.3))).to(other)
     mixed = picture.lerp(other, patches * (1 - unknown))
     return measurement + simulator.operator(camera.to_light(mixed) - camera.to_light(picture)), camera.visible(mixed)
+
+
+def posed(updates: Iterator[list[Example]], network: LensNetLite, share: Share, first: int) -> Iterator[list[Example]]:
+    """Each update under another pose, so that few scenes are slower to be learned by heart."""
+    for step, examples in enumerate(updates, first):
+        with seeded(share.seed_of(step, share.total)):
+            flips = tuple(axis for axis in (2, 3) if random_index(2))
+            network.pose = Pose(flips, (random_index(STRIDE), random_index(STRIDE)))
+        yield examples
 
 
 def _light_of(camera: Camera, pictures: Tensor) -> Tensor:

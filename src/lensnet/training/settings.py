@@ -37,6 +37,7 @@ class TrainingSettings:
     start: Literal["calibrated", "raw", "random"] = "calibrated"
     calibration_rounds: int = 0  # beyond `calibrate`'s own fit
     patched_share: float = 0.0  # of the simulated examples: real pairs with parts of their scenes swapped
+    poses: bool = False  # the refiners of `lensnet-lite` see each update mirrored and moved
     frame_pixels: int = 10**8  # the most, of a published network on the calibrated camera
     most_pixels: int = MOST_PIXELS
     checkpoint_seconds: float = 60.0

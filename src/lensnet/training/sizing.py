@@ -36,7 +36,7 @@ _ON_CAMERA = {
     "adversarial_weight": 0.0,
 }
 _SIZES = "batch_size", "width", "depth", "frame_pixels", "most_pixels"
-_CHOSEN = {*_ON_CAMERA, *_SIZES, "start", "learning_rate", "calibration_rounds", "patched_share"}
+_CHOSEN = {*_ON_CAMERA, *_SIZES, "start", "learning_rate", "calibration_rounds", "patched_share", "poses"}
 _SIMULATED_PAIRS = 1000  # to an epoch
 
 Configure = Callable[[Mapping[str, Any]], tuple[TrainingSettings, Any]]  # the user's settings, over these defaults
@@ -66,7 +66,7 @@ def chosen_for(earlier: Model | None) -> dict[str, Any]:
 
 
 def _lite_at(network: LiteSettings, core_minutes: float) -> dict[str, Any]:
-    chosen: dict[str, Any] = {"calibration_rounds": min(int(core_minutes / 5), _MOST_ROUNDS), "patched_share": 0.75}
+    chosen = {"calibration_rounds": min(int(core_minutes / 5), _MOST_ROUNDS), "patched_share": 0.75, "poses": True}
     return chosen | ({"learning_rate": _FINE_TUNING_RATE} if network.width == WIDTH else {})
 
 
