@@ -88,7 +88,7 @@ def test_an_overwriting_benchmark_goes_on_past_the_last_ones_models(camera, tmp_
     def stop(progress):
         raise KeyboardInterrupt
 
-    options = {"test": camera / "test", "psf": camera / "psf.png", "limit": 12, "config": {"width": 2}}
+    options = {"test": camera / "test", "psf": camera / "psf.png", "limit": 12, "config": {"width": 2, "start": "raw"}}
     run = partial(lensnet.benchmark, camera / "train", tmp_path, methods="wiener,tiknet", **options)
     run(steps=1)
     with pytest.raises(KeyboardInterrupt):

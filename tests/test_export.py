@@ -49,7 +49,7 @@ def test_iterative_solvers_are_refused(tmp_path):
 
 
 def test_auto_is_exported_for_captures_like_a_given_one(camera, tmp_path):
-    model = lensnet.open_model(psf=camera / "psf.png", iterations=3)  # each one takes seconds to export
+    model = lensnet.open_model(psf=camera / "psf.png", iterations=2)  # each one takes seconds to export
     lensnet.export(model, tmp_path / "m.onnx", capture=camera / "test/lensless/im0.png")
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
     capture, scene = (lensnet.Reader()(camera / f"test/{side}/im1.png") for side in ("lensless", "lensed"))
