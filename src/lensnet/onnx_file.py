@@ -41,17 +41,20 @@ class _Whole(nn.Module):
         return self.display.apply(pictures, self.view)
 
 
-@torch.no_grad()
-def write_onnx(model: Model, path: Path, captures: Tensor, typical: bool) -> float:
-    """Returns how closely, in dB, ONNX Runtime follows PyTorch on three `captures`. A file that does not is not kept.
-
-    If they are `typical` ones, `auto` can take their noise for that of all, and so a fixed number of steps.
-    """
+def require_exportable(model: Model, typical: bool) -> None:
+    """Given `typical` captures, `auto` can take their noise for that of all, and so a fixed number of steps."""
     if model.method in SOLVERS and model.method != "wiener" and not (typical and model.method == "auto"):
         raise SettingsError(
             f"{model.method} decides from each capture when to stop, so it cannot be exported. "
             "Export the PSF, with --capture for auto; or a model from calibrate or train."
         )
+    if isinstance(getattr(model.module, "camera", None), SeparableCamera):
+        raise SettingsError("A FlatCam's captures are turned by splines, which ONNX lacks. Run it with lensnet.")
+
+
+@torch.no_grad()
+def write_onnx(model: Model, path: Path, captures: Tensor, typical: bool) -> float:
+    """Returns how closely, in dB, ONNX Runtime follows PyTorch on three `captures`. A file that does not is dropped."""
     runtime, onnx, _ = (import_extra(name, "export", "Exporting") for name in ("onnxruntime", "onnx", "onnxscript"))
     whole = _Whole(model, captures).eval()
     if typical and isinstance(solver := whole.module, Deconvolver) and not solver.preconditioner:
@@ -94,8 +97,6 @@ def write_onnx(model: Model, path: Path, captures: Tensor, typical: bool) -> flo
 def sample_captures(model: Model, channels: int) -> Tensor:
     """Like real ones. Noise would saturate the picture, and any two programs would agree."""
     camera = getattr(model.module, "camera", None)
-    if isinstance(camera, SeparableCamera):
-        raise SettingsError("A FlatCam's captures are turned by splines, which ONNX lacks. Run it with lensnet.")
     with seeded(0):
         scenes = torch.stack([procedural_scene(model.framing.capture_size, channels) for _ in range(3)])
         if camera and camera.noise_growth.numel():

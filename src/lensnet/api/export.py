@@ -13,7 +13,7 @@ from lensnet.io.files import PathLike, check_apart, check_writable
 from lensnet.io.reading import Reader
 from lensnet.models.model import Model
 from lensnet.models.sources import is_model_file, open_psf
-from lensnet.onnx_file import sample_captures, write_onnx
+from lensnet.onnx_file import require_exportable, sample_captures, write_onnx
 from lensnet.optics.resampling import to_tensor
 from lensnet.options import ExportOptions, takes_options
 
@@ -38,8 +38,9 @@ def export(
     own = opened.framing.channels
     if (channels := options.get("channels", own)) not in ((own, 1, 3) if opened.framing.follows_captures else (own,)):
         raise SettingsError(f"This model cannot take {channels} channels. Leave --channels out.")
+    require_exportable(opened, typical := "capture" in options)
     progress(Progress("Exporting", 0))
-    if "capture" not in options:
+    if not typical:
         captures = sample_captures(opened, channels)
     elif opened.method == "auto" and "channels" not in options:
         opened.module.check(capture := to_tensor(opened.reader(options["capture"]))[None], "The capture")
@@ -47,4 +48,4 @@ def export(
     else:
         raise SettingsError("--capture is for auto from a PSF, and sets the channels too. Leave it or --channels out.")
     _, channels, height, width = captures.shape
-    return Exported((channels, height, width), write_onnx(opened, Path(output), captures, "capture" in options))
+    return Exported((channels, height, width), write_onnx(opened, Path(output), captures, typical))

@@ -22,10 +22,7 @@ _WIDTHS = {"udn": 3, "lenslessgan": 8}
 _WIDTH, _UDN_DEPTH, _FRAME_PIXELS = 16, 4, 16_000
 _MOST_ROUNDS, _FINE_TUNING_RATE = 4, 1.5e-3
 # Under LensNet's steps TikNet diverges, as its batch normalisation is frozen.
-_STEPS = {
-    method: {"learning_rate": rate}
-    for method, rate in {"tiknet": 5e-4, "mwdn": 5e-4, "lenslessgan": 5e-4, "flatnet": 1e-3, "udn": 1e-3}.items()
-}
+_BASELINE_RATES = {"tiknet": 5e-4, "mwdn": 5e-4, "lenslessgan": 5e-4, "flatnet": 1e-3, "udn": 1e-3}
 _ON_CAMERA = {
     "optimizer": "muon",
     "beta2": 0.99,
@@ -79,7 +76,9 @@ def _published_at(method: str, core_minutes: float) -> dict[str, Any]:
     }
     if method == "udn":
         sizes["depth"] = min(round(_UDN_DEPTH * growth), published.depth)
-    return _ON_CAMERA | sizes | _STEPS.get(method, {"learning_rate": 2e-3, "gradient_clip": 0})
+    if method in _BASELINE_RATES:
+        return _ON_CAMERA | sizes | {"learning_rate": _BASELINE_RATES[method]}
+    return _ON_CAMERA | sizes | {"learning_rate": 2e-3, "gradient_clip": 0}
 
 
 def describe_size(method: str, network: OnCamera) -> str:
