@@ -46,10 +46,10 @@ def with_lamp(capture: np.ndarray, psf: np.ndarray) -> np.ndarray:
     return noisy(capture + light * 0.08 * (capture - BLACK).sum() / light.sum(), 0.25)
 
 
-def nearer(capture: np.ndarray) -> np.ndarray:
-    middle = capture.shape[1] / 2, capture.shape[0] / 2
-    zoom = cv2.getRotationMatrix2D(middle, 0, 1.01)
-    return cv2.warpAffine(capture, zoom, capture.shape[1::-1], flags=cv2.INTER_CUBIC)
+def zoomed(capture: np.ndarray, scale: float) -> np.ndarray:
+    middle = (capture.shape[1] - 1) / 2, (capture.shape[0] - 1) / 2
+    zoom = cv2.getRotationMatrix2D(middle, 0, scale)
+    return cv2.warpAffine(capture, zoom, capture.shape[1::-1], flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
 
 
 CHANGES = {
@@ -66,7 +66,9 @@ CHANGES = {
     "Room light of 30%, from one side": lambda capture: noisy(
         capture + 0.3 * capture.mean() * np.linspace(0.8, 1.2, capture.shape[1])[:, None], 0.55
     ),
-    "Pattern 1% larger, as at another distance": nearer,
+    "Pattern 1% larger, as from nearer": partial(zoomed, scale=1.01),
+    "Pattern 4% larger": partial(zoomed, scale=1.04),
+    "Pattern 4% smaller, as from further": partial(zoomed, scale=0.96),
 }
 
 

@@ -43,7 +43,7 @@ from lensnet.training.process_group import ProcessGroup
 from lensnet.training.settings import TrainingSettings
 
 SENSOR, FIELD, FFT_SIZE, VIEW, PHOTO = (96, 144), (80, 120), (128, 192), (128, 192), (288, 288)
-CAMERAS, BATCH, DEPTH = 64, 3, 3
+CAMERAS, BATCH, DEPTH = 192, 64, 5  # for a GPU
 SETTINGS = TrainingSettings(error="log-mse", ssim_weight=0.03, learning_rate=3e-3)
 
 
@@ -120,7 +120,7 @@ def photographers(folder: Path) -> dict[str, str]:
         return {"photographs by": "; ".join(sorted({row["author"] for row in csv.DictReader(file)}))}
 
 
-def main(folder: str, output: str, minutes: str = "45") -> None:
+def main(folder: str, output: str, minutes: str = "8.5") -> None:
     credit = photographers(Path(folder))
     torch.manual_seed(0)
     torch.set_num_threads(1)

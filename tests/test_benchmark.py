@@ -4,6 +4,7 @@ import shutil
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 from cameras import read_all, write_all
 
@@ -103,3 +104,13 @@ def test_a_saved_gamma_changes_no_score(camera, tmp_path):
     (row,) = lensnet.benchmark(camera / "train", tmp_path / "out", test=camera / "test", methods=[path], limit=6)
     plain = lensnet.evaluate(camera / "test", psf=camera / "psf.png", method="wiener").frame.psnr
     assert row.scores["frame"]["psnr"] == lensnet.evaluate(camera / "test", model=path).frame.psnr == plain
+
+
+@pytest.mark.parametrize("bands", [3, 5])
+def test_photographs_of_their_own_size_and_bands_are_drawn(camera, tmp_path, bands):
+    captures, scenes = (np.tile(side, 2)[..., :bands] for side in read_all(camera / "test"))
+    write_all(tmp_path / "predicted", scenes, scenes)
+    test = write_all(tmp_path / "test", captures, scenes[:, ::2, ::2] if bands == 3 else scenes)
+    methods = [tmp_path / "predicted/lensless"]
+    (row,) = lensnet.benchmark(camera / "train", tmp_path / "out", test=test, methods=methods, limit=1, axes="YXC")
+    assert not row.error and read_image(tmp_path / "out/comparison.png").std() > 0.05

@@ -108,6 +108,15 @@ def test_a_psf_and_one_pair_beat_the_psf_alone(camera):
     assert any("flatter" in note for note in model.provenance["notes"])
 
 
+def test_one_dark_real_pair_does_not_spoil_its_psf(shared, tmp_path):
+    folder = shared / "data/diffusercam"
+    captures, scenes = read_all(folder / "train", 6)
+    lensnet.calibrate((captures[2:3], scenes[2:3]), tmp_path / "m.safetensors", psf=folder / "psf.png")
+    options = {"pairs": (captures[3:], scenes[3:]), "fit_gain": True, "region": (60, 62, 210, 380)}
+    alone = lensnet.evaluate(psf=folder / "psf.png", **options).region.psnr
+    assert lensnet.evaluate(model=tmp_path / "m.safetensors", **options).region.psnr > alone - 0.3
+
+
 def test_a_psf_helps_six_pairs_and_another_cameras_is_not_used(camera, tmp_path):
     def psnr(model):
         return lensnet.evaluate(camera / "test", model=model).frame.psnr

@@ -209,6 +209,7 @@ def test_a_moved_camera_is_noticed_but_other_room_light_is_not(tmp_path):
     assert contents(tmp_path) == before
     with pytest.raises(CameraError, match="has moved at some time since pattern-0001"):
         gather(moved, tmp_path / "new", 4, report=after_pair(2, lambda: moved._corner_shifts.__isub__(0.04)))
+    assert not list(tmp_path.glob("new/lens*/*")) and len(list(tmp_path.glob("new/moved/1/lens*/*"))) == 8
 
 
 def test_a_camera_that_looks_elsewhere_stores_nothing(tmp_path):

@@ -85,7 +85,7 @@ def test_mwdns_as_folders(tmp_path):
             (tmp_path / name / f"{number}.png").write_bytes(encoded(image))
     pairs = open_pairs(tmp_path)
     assert [pair.name for pair in (*pairs.items, *pairs.validation)] == ["5000", "2500", "4999"]
-    scene = pairs.items[0].read_scene()
+    scene = pairs.items[0].scene.read()
     assert scene.shape == (320, 320, 3) and scene[94:231, 94:231].sum() == scene.sum() == 3 * 137**2
     assert pairs.region == ((96, 96, 128, 128), (320, 320))
 
@@ -193,9 +193,9 @@ def test_a_mixture_of_masks_is_described_but_opened_a_mask_at_a_time(tmp_path, m
 def test_a_damaged_pair_spares_the_others(tmp_path):
     captures, scenes = ([{"bytes": b"cut", "path": ""}] * 4 + list(side[4:]) for side in IMAGES.astype(np.uint16) * 257)
     pairs = open_pairs(write_parquet(tmp_path / "TapeCam", captures, scenes))
-    assert pairs.items[1].read_scene().shape == (18, 24, 3)
+    assert pairs.items[1].scene.read().shape == (18, 24, 3)
     with pytest.raises(ImageError, match="lensed/0 is damaged"):
-        pairs.items[0].read_scene()
+        pairs.items[0].scene.read()
     assert pairs.signature().startswith("17 ")
 
 
@@ -217,7 +217,7 @@ def test_pairs_in_memory(form):
 def test_two_pairs_and_grey_stacks_in_memory():
     assert_holds(open_data_set(tuple(IMAGES[:, :2])), "train", range(2))
     assert_holds(open_data_set(list(zip(*IMAGES[:, :2], strict=True))), "train", range(2))
-    assert open_pairs(tuple(torch.rand(2, 9, 18, 24).bfloat16())).items[8].read_scene().shape == (18, 24, 1)
+    assert open_pairs(tuple(torch.rand(2, 9, 18, 24).bfloat16())).items[8].scene.read().shape == (18, 24, 1)
 
 
 def test_a_dataset_may_be_random_unsafe_on_threads_and_damaged():

@@ -115,13 +115,14 @@ def test_what_is_ambiguous_or_too_large_is_named(change, cause):
         lensnet.psf(**LENGTHS | {"mask": CELLS} | change)
 
 
-def test_only_its_own_file_is_replaced(tmp_path):
-    for _ in range(2):
-        psf = lensnet.psf(CELLS, tmp_path / "psf.tiff", **LENGTHS)
+def test_a_psf_is_data_that_no_later_run_replaces(tmp_path):
+    psf = lensnet.psf(CELLS, tmp_path / "psf.tiff", **LENGTHS)
     assert np.array_equal(read_image(tmp_path / "psf.tiff"), psf)
     np.save(tmp_path / "measured.npy", psf)
     with pytest.raises(OutputError, match="--overwrite"):
-        lensnet.psf(CELLS, tmp_path / "measured.npy", **LENGTHS)
+        lensnet.reconstruct(tmp_path / "measured.npy", tmp_path / "psf.tiff", psf=psf)
+    with pytest.raises(OutputError, match="is an input"):
+        lensnet.psf(f"{tmp_path}/measured.npy:0", tmp_path / "measured.npy", overwrite=True, **LENGTHS)
 
 
 def test_digicams_picture_shows_its_photograph(shared):

@@ -166,3 +166,15 @@ def test_photographs_of_other_sizes_are_found_in_their_pictures(tmp_path):
     turned = write_all(tmp_path / "turned", [one[::-1, ::-1] for one in pictures], [])
     with pytest.raises(PairsError, match="--turn 180"):
         lensnet.evaluate(folder, predictions=turned / "lensless")
+
+
+def test_predictions_are_divided_only_if_they_are_counts(screen):
+    pairs, folder = screen
+    picture = np.load(pairs / "lensed/im0.npy")
+    picture[15, 30] = 9
+    np.save(folder / "im0.npy", picture)
+    assert lensnet.evaluate(pairs, predictions=folder).images[0].region.psnr == pytest.approx(41.76, abs=0.01)
+    for name in ("im0.npy", "im1.npy"):
+        np.save(folder / name, 255 * picture)
+    counted = lensnet.evaluate(pairs, predictions=folder)
+    assert counted.region.psnr == pytest.approx(41.76, abs=0.01) and "divided by 255" in str(counted.protocol)

@@ -159,3 +159,8 @@ def test_unlike_bands_are_simulated_calibrated_and_written(tmp_path):
             lensnet.reconstruct(psf[..., :3], **source)
     with pytest.raises(ImageError, match="5 bands in its capture and 3 in its scene"):
         lensnet.calibrate(write_all(tmp_path / "rgb", [psf] * 6, [psf[..., :3]] * 6), axes="YXC")
+
+
+def test_strays_that_are_like_each_other_do_not_hide_a_field(rig):
+    dark = torch.rand(1, *SIZE, generator=torch.Generator().manual_seed(0))
+    assert is_field([dark, dark, *map(to_tensor, rig[0])])

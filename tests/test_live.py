@@ -155,3 +155,13 @@ def test_a_webcam_is_locked_again_when_plugged_back_in_and_left_as_found(monkeyp
     assert Webcam.settings == locked
     source.close()
     assert Webcam.settings == automatic
+
+
+def test_a_deleted_file_takes_its_fault_with_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("lensnet.live.folder._RETRY_SECONDS", -1)
+    (tmp_path / "half.png").write_bytes(b"half")
+    (watch := FolderWatch(tmp_path)).scan()
+    assert watch.newest(Reader()) is None and "half.png" in watch.fault
+    (tmp_path / "half.png").unlink()
+    watch.scan()
+    assert not watch.fault

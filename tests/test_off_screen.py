@@ -77,6 +77,16 @@ def test_a_change_is_named_and_costs_little(screen, change, said, most_loss):
     assert mended > max(psnr(model(captures), scenes) - most_loss, psnr(unmended(model, changed), scenes) + 1)
 
 
+@pytest.mark.parametrize(("scale", "said"), [(1.06, "nearer"), (0.93, "further")])
+def test_a_scene_at_another_distance_is_refocused(screen, scale, said):
+    model, _, captures, scenes = screen
+    zoom = cv2.getRotationMatrix2D(((SIZE[1] - 1) / 2, (SIZE[0] - 1) / 2), 0, scale)
+    changed = [cv2.warpAffine(one, zoom, SIZE[::-1], None, cv2.INTER_CUBIC, cv2.BORDER_REPLICATE) for one in captures]
+    with pytest.warns(LensnetWarning, match=said):
+        refocused = psnr(model(changed), scenes)
+    assert refocused > max(psnr(model(captures), scenes) - 3, psnr(unmended(model, changed), scenes) + 3)
+
+
 def test_a_video_keeps_its_stray_light_only_while_it_is_there(screen):
     model, psf, captures, scenes = screen
     stray = lamp(captures[0], psf) - captures[0]

@@ -102,7 +102,7 @@ def test_fps_takes_the_largest_network_that_holds_it_and_then_a_coarser_camera(c
     config = {"width": 4, "depth": 3, "solver_iterations": 1}
     model = train(camera, calibrated, fps=40, config=config)
     assert model.module.settings.depth == 2 and "50 frames a second" in model.provenance["notes"][-1]
-    with pytest.raises(SettingsError, match="makes 100 frames a second"):
+    with pytest.raises(SettingsError, match="holds 90 frames a second"):
         train(camera, calibrated, fps=110, config=config)
     model = lensnet.train(camera / "train", psf=camera / "psf.png", limit=2, steps=1, fps=110, config=config)
     assert model.module.camera.sensor == (20, 27) and model(camera / "test/lensless/im0.png").shape == (41, 55, 3)

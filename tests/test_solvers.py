@@ -10,7 +10,7 @@ from cameras import read_all
 from torch.nn.functional import huber_loss
 
 import lensnet
-from lensnet.errors import ImageError, LensnetWarning
+from lensnet.errors import ImageError, LensnetWarning, SettingsError
 from lensnet.io.reading import read_image
 from lensnet.optics.fourier import to_cosine
 from lensnet.optics.operators import ChannelMix, Convolution, Gain, polynomial_windows
@@ -320,3 +320,37 @@ def test_too_little_memory_is_one_message(frames, monkeypatch):
         lensnet.reconstruct(frames[0], psf=frames[1])
     with pytest.raises(ImageError, match="16 million"):
         lensnet.open_model(psf=np.eye(4100, dtype=np.float32), binning=1).module(torch.empty(1, 1, 4100, 4100))
+
+
+def test_a_dark_frame_of_any_fitting_size_comes_off_beside_a_cropped_psf():
+    psf = MASKS["diffuser"]((120, 160))
+    capture = to_array(Sensor().record(psf_convolution(psf)(procedural_scene((120, 160))[None]))[0])
+    options = {"psf": to_array(centre(psf, (90, 110))) + 0.1, "psf_frame": "cropped", "iterations": 5}
+    expected = lensnet.reconstruct(capture, **options)
+    for size in ((120, 160), (90, 110), (60, 80)):
+        picture = lensnet.reconstruct(capture + 0.1, dark=np.full((*size, 3), 0.1), **options)
+        assert np.abs(picture - expected).mean() < 0.005
+
+
+def test_a_psf_with_no_light_above_its_floor_is_named(frames):
+    with pytest.raises(ImageError, match="no light above its floor"):
+        lensnet.reconstruct(frames[0], psf=frames[1], dark=frames[1])
+
+
+@pytest.mark.parametrize("method", ["fista", "admm"])
+def test_a_penalty_of_no_strength_adds_no_iterations(frames, method):
+    model = lensnet.open_model(psf=frames[1], method=method, prior="tv", strength=0, iterations=5)
+    assert len(list(model.iterate(frames[0], "It"))) <= 5
+
+
+def test_a_picture_does_not_depend_on_its_batch(frames):
+    capture, psf = (to_tensor(frame)[None] for frame in frames)
+    solver = lensnet.open_model(psf=frames[1]).module.suited_to(capture)
+    with torch.no_grad():
+        assert torch.equal(solver(torch.cat([capture, psf.expand_as(capture)]))[:1], solver(capture))
+
+
+def test_a_model_is_saved_only_if_its_settings_work(frames, tmp_path):
+    with pytest.raises(SettingsError, match="does not fit"):
+        lensnet.reconstruct(frames[0], psf=frames[1], crop_box=(0, 0, 999, 9), save_model=tmp_path / "m.safetensors")
+    assert not list(tmp_path.iterdir())

@@ -210,3 +210,16 @@ def test_a_pose_changes_what_the_refiners_see_and_is_undone(pose):
     images = torch.rand(1, 3, 16, 24)
     assert not torch.equal(pose.taken(images)[..., :16, :24], images)
     assert torch.equal(pose.undone(pose.taken(images)), images)
+
+
+@pytest.mark.parametrize(
+    ("method", "config", "cause"),
+    [
+        ("lensnet-lite", {"solver_share": 1}, "solver_share"),
+        ("flatnet", {"separable": True, "start": "calibrated"}, "Remove start"),
+        ("./net.py:make", {}, "module:function"),
+    ],
+)
+def test_settings_that_cannot_train_are_refused_at_once(camera, method, config, cause):
+    with pytest.raises(SettingsError, match=cause):
+        lensnet.train(camera / "train", method=method, config=config, steps=1)

@@ -129,7 +129,7 @@ def test_a_live_writers_file_stays_and_a_folder_is_scanned_once(tmp_path, monkey
 
 def test_another_hosts_partial_file_gets_a_day(tmp_path):
     old, new, users = (
-        tmp_path / f".{'a' * 32}.partial",
+        tmp_path / f".00000000-2-{'a' * 32}.partial",
         tmp_path / f".00000000-1-{'b' * 32}.partial",
         tmp_path / ".x.partial",
     )

@@ -23,7 +23,7 @@ _COLUMNS = 4
 _WIDEST = 640  # pixels that a panel can show
 
 
-def draw_report(model: Model, pairs: Pairs, path: Path, title: str = "pairs that it was not fitted to") -> None:
+def draw_report(model: Model, pairs: Pairs, path: Path, title: str) -> None:
     pairs = pairs.spread(_COLUMNS)
     shows_camera = "prediction_errors" in model.provenance
     height, width = model.framing.scene_size

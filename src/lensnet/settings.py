@@ -20,20 +20,20 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise SettingsError(f"{path} is not TOML in UTF-8: {error}. Correct it, or save it as UTF-8.") from error
 
 
-def build_settings[Settings](kind: type[Settings], values: Mapping[str, Any], source: str) -> Settings:
-    """`source` says in errors where the values came from."""
-    types = typing.get_type_hints(kind)
+def build_settings[Settings](kind: type[Settings], values: Mapping[str, Any], source: str = "") -> Settings:
+    """`source` says in errors where the values came from, if that is not the command."""
+    place, types = source or "The command", typing.get_type_hints(kind)
     for key, value in values.items():
         if key not in types:
-            raise SettingsError(f"{source} has the unknown key {key!r}. The keys are: {', '.join(types)}.")
+            raise SettingsError(f"{place} has the unknown key {key!r}. The keys are: {', '.join(types)}.")
         if not _fits(value, types[key]):
             choices = typing.get_args(types[key]) or [types[key]]
             wanted = " or ".join(getattr(choice, "__name__", str(choice)) for choice in choices)
-            raise SettingsError(f"{source} gives {key} the value {value!r}. Give {wanted}.")
+            raise SettingsError(f"{place} gives {key} the value {value!r}. Give {wanted}.")
     try:
         return kind(**{key: tuple(value) if isinstance(value, list) else value for key, value in values.items()})
     except SettingsError as error:
-        raise SettingsError(f"{source}: {error}") from error
+        raise SettingsError(f"{source}: {error}" if source else str(error)) from error
 
 
 def require_range(settings: Any, low: float, high: float, *names: str) -> None:

@@ -14,7 +14,7 @@ from typing import Any, Unpack
 
 from lensnet.api.calibrate import calibrate
 from lensnet.api.evaluate import AS_SCORED
-from lensnet.api.open_model import choose_reader, open_model
+from lensnet.api.open_model import open_given, open_model
 from lensnet.api.train import choose_budget, train
 from lensnet.benchmarking.figures import draw_comparison, draw_scatter
 from lensnet.benchmarking.published import TABLES
@@ -24,17 +24,20 @@ from lensnet.data.layouts import PairsSource, open_data_set
 from lensnet.data.pairs import Pair, Pairs, digest
 from lensnet.devices import choose_device
 from lensnet.errors import ImageError, LensnetError, OutputError, PairsError, SettingsError, attempt, list_some
+from lensnet.evaluation.placing import placed
 from lensnet.evaluation.scores import Protocol
-from lensnet.evaluation.scoring import Comparison, Comparisons, predicted, reconstructed, score
+from lensnet.evaluation.scoring import FROM_PICTURES, Comparison, Comparisons, predicted, reconstructed, score
 from lensnet.io.files import PathLike, claim
+from lensnet.io.pixels import Image
 from lensnet.io.prefetch import prefetch
 from lensnet.io.reading import read_image
 from lensnet.io.results import check_replaceable, write_result
 from lensnet.io.writing import write_picture
 from lensnet.metrics.lpips import Lpips
 from lensnet.models.model import Model
-from lensnet.models.sources import open_psf, published_psf
-from lensnet.optics.resampling import to_array
+from lensnet.models.sources import published_psf
+from lensnet.optics.fourier import Size
+from lensnet.optics.resampling import to_array, to_tensor
 from lensnet.options import BenchmarkOptions, Placing, among, takes_options
 from lensnet.solvers.deconvolver import SOLVERS
 from lensnet.training.checkpoint import checkpoint_path
@@ -60,17 +63,19 @@ def benchmark(
     for name in RECIPES.keys() & names:  # a mistake should not wait for that method's turn
         RECIPES[name].configure(name, _for_method(values, name), source)
     budget = choose_budget(options, epochs if isinstance(epochs := values.get("epochs"), int) else 0)
-    reader, placing = choose_reader(options), among(options, Placing)
+    (given, reader), placing = open_given(options), among(options, Placing)
     data_set = open_data_set(pairs, reader)
     if "test" not in options and "all" in data_set.splits:
         raise PairsError(f"{data_set.source} has no test split. Give --test PAIRS.")
     training = data_set.pairs("train", options.get("limit"))
+    if options.get("test_limit", 1) < 1:
+        raise SettingsError(f"--test-limit is {options['test_limit']}. Give 1 or more.")
     tested = open_data_set(options["test"], reader) if "test" in options else data_set
     testing = tested.pairs("test", options.get("test_limit"))
     group = ProcessGroup(choose_device(options.get("device", "auto")))
     lpips, seed, overwrite = options.get("lpips"), options.get("seed", 0), options.get("overwrite", False)
     perceptual = Lpips(lpips).to(group.device) if lpips else None
-    given = open_psf(options["psf"], reader) if "psf" in options else published_psf(training)
+    given = given or published_psf(training)
     calibrated = cache(lambda: group.from_leader(lambda: calibrate(training, reader=reader)))
 
     def make(name: str, report: Reporter) -> Model | Path:
@@ -98,7 +103,7 @@ def benchmark(
     def run_method(name: str) -> Row:
         place, report = _place(folder, name), partial(_report, progress, name)
         # Outside files and code may have changed since.
-        if name in _BUILT_IN and (kept := group.from_leader(lambda: _kept_row(place))):
+        if name in _BUILT_IN and (kept := group.from_leader(lambda: _kept_row(place, testing))):
             return kept
         try:
             method = make(name, report)
@@ -184,8 +189,12 @@ def _record(folder: Path, run: dict[str, Any], names: list[str], overwrite: bool
     write_result(record, text.encode())
 
 
-def _kept_row(place: Path) -> Row | None:
-    return Row(**json.loads((place / _ROW).read_bytes())) if (place / _ROW).exists() else None
+def _kept_row(place: Path, testing: Pairs) -> Row | None:
+    if not (place / _ROW).exists():
+        return None
+    row = Row(**json.loads((place / _ROW).read_bytes()))
+    shown = (file for pair, file in _examples(testing).items() if pair.name not in row.scores["left_out"])
+    return row if all((place / file).exists() for file in shown) else None
 
 
 def _place(folder: Path, method: str) -> Path:
@@ -207,7 +216,7 @@ def _score(name: str, method: Model | Path, testing: Pairs, place: Path, lpips: 
             if isinstance(made, Comparison):
                 seconds.append(made.seconds)
                 if pair in examples:
-                    write_picture(place / examples[pair], to_array(made.picture[0]))
+                    write_picture(place / examples[pair], _showable(to_array(made.picture[0])))
             yield pair, made
 
     row = Row(name, score(watched(), testing, name, None, lpips, report).as_dict())
@@ -223,6 +232,12 @@ def _publish(folder: Path, rows: list[Row], run: dict[str, Any], training: Pairs
     ((unit, amount),) = run["budget"].items()
     protocol = Protocol(**scored[0].scores["protocol"] | {"remarks": ()}) if scored else None
     remarks = "".join(f" {row.method}: {remark}." for row in scored for remark in row.scores["protocol"]["remarks"])
+    regions = {row.method: tuple(row.scores["protocol"]["region"]) for row in scored}
+    remarks += "".join(
+        f" {method}: its own region is rows {top}:{top + height}, columns {left}:{left + width}."
+        for method, (top, left, height, width) in regions.items()
+        if regions[method] != regions[scored[0].method]
+    )
     caption = (
         f"{len(training)} training pairs; {amount:g} {unit} for each network; {len(testing)} test pairs. "
         f"Means with 95% intervals over the test pairs. {protocol or ''}{remarks}"
@@ -235,7 +250,19 @@ def _publish(folder: Path, rows: list[Row], run: dict[str, Any], training: Pairs
         if not any(pair.name in row.scores["left_out"] for row in scored):
             # The spaces keep a method called Scene from the scene's place.
             pictures = {f" {row.method} ": read_image(_place(folder, row.method) / file) for row in scored}
-            examples.append({"Capture": pair.capture.read(), **pictures, "Scene": pair.read_scene()})
+            scene = _as_scored(pair.scene.read(), next(iter(pictures.values())).shape[:2], protocol)
+            examples.append({"Capture": pair.capture.read(), **pictures, "Scene": scene})
     if examples:
         draw_comparison(folder / "comparison.png", examples, protocol.region)
     draw_scatter(folder / "psnr-ssim.png", scored)
+
+
+def _as_scored(scene: Image, size: Size, protocol: Protocol) -> Image:
+    if scene.shape[:2] == size:
+        return _showable(scene)
+    box = protocol.region if protocol.region_source == FROM_PICTURES else (0, 0, *size)
+    return _showable(to_array(placed(to_tensor(scene)[None], box, size)[0]))
+
+
+def _showable(image: Image) -> Image:
+    return image if image.shape[2] in (1, 3) else image.mean(2, keepdims=True)

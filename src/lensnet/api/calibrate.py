@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Unpack
 
 from lensnet.api.calibrate_captures import as_captures, calibrate_captures
-from lensnet.api.open_model import choose_reader, open_model
+from lensnet.api.open_model import open_given, open_model
 from lensnet.api.outcome import conclude, holding, report_path
 from lensnet.budget import Progress, Reporter, silent
 from lensnet.calibration.fit import fit_camera
@@ -18,7 +18,7 @@ from lensnet.errors import PairsError
 from lensnet.io.files import PathLike, check_apart, check_writable
 from lensnet.io.writing import check_format, write_image
 from lensnet.models.model import Model
-from lensnet.models.sources import one_depth, open_psf
+from lensnet.models.sources import one_depth
 from lensnet.options import CalibrateOptions, Reading, among, takes_options
 
 
@@ -34,7 +34,7 @@ def calibrate(
 
     With an `output`, the model is saved there. For pairs, a report is drawn beside it.
     """
-    started, reader = time.monotonic(), choose_reader(options)
+    started = time.monotonic()
     save_psf, overwrite = options.get("save_psf"), options.get("overwrite", False)
     check_apart([output, output and report_path(output), save_psf], [pairs, options.get("psf")])
     if save_psf is not None:
@@ -43,8 +43,10 @@ def calibrate(
     with holding(output, overwrite), seeded(0):
         if (captures := as_captures(pairs)) is None:
             progress(Progress("Checking the pairs", 0))
-            known = open_psf(options["psf"], reader).module if "psf" in options else None
-            survey = survey_pairs(open_pairs(pairs, options.get("limit"), reader), known=known)
+            given, reader = open_given(options)
+            survey = survey_pairs(
+                open_pairs(pairs, options.get("limit"), reader), known=given.module if given else None
+            )
             inverse = fit_camera(survey, report=progress)
             provenance = {"prediction_errors": prediction_errors(inverse.camera, survey)}
             model = Model("calibrated", inverse, provenance, survey.statistics(inverse.camera), reader)

@@ -14,6 +14,7 @@ from lensnet.calibration.blind import fit_blind
 from lensnet.calibration.stack import exposure_fault
 from lensnet.calibration.survey import FEWEST_PAIRS
 from lensnet.errors import ImageError, SettingsError, list_some
+from lensnet.io.containers import HDF5
 from lensnet.io.reading import Source, list_images
 from lensnet.models.model import Model
 from lensnet.optics.point_source import imprint
@@ -32,7 +33,9 @@ def as_captures(source: Any) -> Sequence[Source] | None:
     if not isinstance(source, str | os.PathLike) or not Path(source).is_dir() or (Path(source) / "lensed").exists():
         return None
     images = list_images(Path(source) / "lensless" if (Path(source) / "lensless").is_dir() else Path(source))
-    return images if len(images) >= FEWEST_PAIRS else None
+    # A few such files may as well be a published set, which is packed or lies in folders beside its PSF.
+    packed = any(image.suffix.lower() in (".npz", *HDF5) or image.stem.lower() == "psf" for image in images)
+    return images if len(images) >= FEWEST_PAIRS or (len(images) > 1 and not packed) else None
 
 
 def calibrate_captures(captures: Sequence[Source], source: Model, progress: Reporter) -> Model:
@@ -62,6 +65,8 @@ def calibrate_captures(captures: Sequence[Source], source: Model, progress: Repo
         raise SettingsError("This camera was calibrated on pairs, which say more. Give a picture of a point source.")
     if camera.falloff.numel():
         raise SettingsError("PSFs across the field say more than captures can. Use them as they are, or give one PSF.")
+    if camera.windows.numel():
+        raise SettingsError("This camera was fitted to captures already. Give the picture of its point source.")
     if max(imprint(camera.point_image(), one[0]) for one in measurements[:: len(measurements) // 4]) < _IMPRINTED:
         raise ImageError("The captures bear no trace of this PSF. Give the PSF of the camera that took them.")
     inverse = fit_blind(camera, torch.cat(measurements), progress)

@@ -14,9 +14,9 @@ from lensnet.io.reading import Reader, is_image, list_images
 from lensnet.io.stacks import read_stack
 from lensnet.io.video import VIDEOS, Video
 from lensnet.models.fields import open_field
-from lensnet.models.file import FORMAT_VERSION
+from lensnet.models.file import read_model_file
 from lensnet.models.flatcam import open_flatcam
-from lensnet.models.loading import load
+from lensnet.models.loading import build_model
 from lensnet.options import Reading, takes_options
 
 
@@ -52,11 +52,12 @@ def info(path: PathLike, **options: Unpack[Reading]) -> dict[str, Any]:
                 with suppress(ImageError, PairsError):
                     return describe(path, reader)
             raise error from None
-    if Path(path).suffix.lower() in VIDEOS:
+    if Path(path).suffix.lower() in VIDEOS and Path(path).exists():
         video = Video(Path(path))
         return {"kind": "video", "frames": video.length, "rate": video.rate} | _describe(next(iter(video)))
-    model = load(path, device="cpu")
-    return {"kind": "model", "format": FORMAT_VERSION, "parameters": model.parameter_count} | model.describe()
+    description, tensors = read_model_file(Path(path))
+    model = build_model(description, tensors, Path(path))
+    return {"kind": "model", "format": description["format"], "parameters": model.parameter_count} | model.describe()
 
 
 def _describe_pairs(path: PathLike, reader: Reader) -> dict[str, Any]:

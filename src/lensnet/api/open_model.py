@@ -24,7 +24,15 @@ from lensnet.solvers.stack_deconvolver import at_distances
 
 def choose_reader(options: Mapping[str, Any], own: Reader | None = None) -> Reader:
     """The given one, or else a model's `own`, with the options that are given one by one."""
-    return replace(options.get("reader") or own or Reader(), **among(options, Reader))
+    given = among(options, Reader)
+    levels = {"black_level": 0.0, "white_level": 0.0} if str(given.get("bayer")).lower() == "none" else {}
+    return replace(options.get("reader") or own or Reader(), **levels | given)
+
+
+def open_given(options: Mapping[str, Any]) -> tuple[Model | None, Reader]:
+    """Any `psf` beside pairs, and the reader of their captures."""
+    given = open_psf(options["psf"], choose_reader(options)) if "psf" in options else None
+    return given, choose_reader(options, given.reader if given else None)
 
 
 def capture_reader(options: Mapping[str, Any], model: Model) -> Reader:
@@ -36,13 +44,13 @@ def rescaled(model: Model, options: Mapping[str, Any]) -> Model:
     """With its PSF at the distances that the options give, if they give any."""
     if not (distances := among(options, Distances)):
         return model
-    return replace(model, module=at_distances(model.module, build_settings(Distances, distances, "The command")))
+    return replace(model, module=at_distances(model.module, build_settings(Distances, distances)))
 
 
 def choose_section(options: Mapping[str, Any], model: Model) -> Section:
     if not (chosen := among(options, Section)):
         return model.section
-    section = build_settings(Section, chosen, "The command")
+    section = build_settings(Section, chosen)
     if section != Section() or "plane" in chosen:
         planes = len(require_stack(model, "--plane" if "plane" in chosen else "--projection").stack)
         if not 0 <= chosen.get("plane", 0) < planes:
@@ -59,7 +67,7 @@ def open_model(**options: Unpack[ModelOptions]) -> Model:
     if not 0 < options.get("exposure", 1) < 1e12:
         raise SettingsError("--exposure is a factor above 0. Give one.")
     if given is None:
-        settings = build_settings(SolverSettings, solver, "The command")
+        settings = build_settings(SolverSettings, solver)
         source = open_psf(options["psf"], choose_reader(options), depths=True, dark=options.get("dark"))
         reader = capture_reader(options, source)
         dark = to_tensor(reader(options["dark"], "The dark frame")) if "dark" in options else None
@@ -70,7 +78,7 @@ def open_model(**options: Unpack[ModelOptions]) -> Model:
         raise SettingsError(f"A model has its own method. Leave --{flag} out, or give the camera as --psf.")
     else:
         model = given if isinstance(given, Model) else load(given, device="cpu")
-    display = build_settings(Display, asdict(model.display) | among(options, Display), "The command")
+    display = build_settings(Display, asdict(model.display) | among(options, Display))
     exposure = options.get("exposure", model.exposure)
     reader, section = capture_reader(options, model), choose_section(options, model)
     model = replace(model, display=display, reader=reader, exposure=exposure, section=section)

@@ -45,4 +45,5 @@ def conclude(model: Model, survey: Survey, output: PathLike | None, started: flo
         from lensnet.report import draw_report  # Matplotlib takes a second to import
 
         model.save(output, overwrite=overwrite)
-        draw_report(model, survey.validation, report_path(output))
+        title = "pairs that it was not fitted to" if model.provenance["held_out"] else "the pairs that it was fitted to"
+        draw_report(model, survey.validation, report_path(output), title)

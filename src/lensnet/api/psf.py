@@ -13,11 +13,10 @@ from lensnet.api.open_model import choose_reader
 from lensnet.budget import Progress, Reporter, silent
 from lensnet.calibration.mask_pose import MOST_SCALING, MOST_TURN, SMALLEST_SIDE, centred, fit_pose, misfit
 from lensnet.errors import ImageError, SettingsError, note
-from lensnet.io.files import PathLike, check_apart
+from lensnet.io.files import PathLike, check_apart, check_writable
 from lensnet.io.pixels import Image, check_shape
 from lensnet.io.reading import Reader, Source
-from lensnet.io.results import check_replaceable
-from lensnet.io.writing import check_format, write_picture
+from lensnet.io.writing import check_format, write_image
 from lensnet.optics.diffraction import Mask, mask_psf
 from lensnet.optics.fourier import Size, size_of
 from lensnet.optics.resampling import match_channels, to_array, to_tensor
@@ -64,7 +63,7 @@ def psf(
     if output is not None:
         check_format(Path(output))
         check_apart([output], [mask, options.get("capture")])
-        check_replaceable(Path(output), overwrite=options.get("overwrite", False))
+        check_writable(Path(output), overwrite=options.get("overwrite", False))
     reader = choose_reader(options)
     drawing = to_tensor(Reader("none", key=reader.key, axes=reader.axes)(mask, "The mask"))
 
@@ -86,7 +85,7 @@ def psf(
         pattern = draw(size, options.get("lcd"))
     image = to_array(pattern / pattern.max())
     if output is not None:
-        write_picture(Path(output), image, linear=True)
+        write_image(Path(output), image, deep=True, linear=True)
     return image
 
 

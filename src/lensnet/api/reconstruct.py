@@ -8,16 +8,15 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any, Unpack
 
-import numpy as np
 import torch
 
 from lensnet.api.open_model import open_model
 from lensnet.budget import Progress, Reporter, silent
 from lensnet.errors import ImageError, LensnetError, OutputError, SettingsError, attempt, list_some, note
-from lensnet.io.files import PathLike, check_apart
-from lensnet.io.pixels import Image
+from lensnet.io.files import PathLike, check_apart, check_writable
+from lensnet.io.pixels import Image, as_batch
 from lensnet.io.prefetch import WORKERS, prefetch
-from lensnet.io.reading import READABLE, Source, list_images, split_key
+from lensnet.io.reading import READABLE, Source, list_images, name_of, split_key
 from lensnet.io.results import check_replaceable
 from lensnet.io.video import CODECS, DEFAULT_RATE, VIDEOS, Video, write_video
 from lensnet.io.writing import check_format, write_picture
@@ -69,26 +68,22 @@ def reconstruct(
     for target in [*targets, *maps]:
         check_replaceable(target, overwrite=overwrite)
     if "save_model" in options:
-        model.save(options["save_model"], overwrite=overwrite)
-    if volume:
-        model = for_volumes(model)
+        check_writable(Path(options["save_model"]), overwrite=overwrite)
+    solving, captures = for_volumes(model) if volume else model, sources if sources != paths else captures
 
-    if output is None:
-        if any(map(_is_video, sources)):
-            pictures = list(_film(model, sources, progress))
-            if len({picture.shape for picture in pictures}) > 1:
-                raise ImageError("The batch mixes sizes. Give frames of one size, or one video at a time.")
-            return np.stack(pictures)
-        captures = sources if sources != paths else captures
-        if not (volume or maps):
-            return model(captures, progress)
-        return _solve_all(model, captures, progress, volume, maps)
-    if len(targets) < len(sources):
-        _write_film(model, sources, targets[0], rate, progress)
+    result: Image | list[Path] = targets
+    if output is None and any(map(_is_video, sources)):
+        result = as_batch(list(_film(solving, sources, progress)))
+    elif output is None:
+        result = _solve_all(solving, captures, progress, volume, maps) if volume or maps else model(captures, progress)
+    elif len(targets) < len(sources):
+        _write_film(solving, sources, targets[0], rate, progress)
     else:
         depth_maps = dict(zip(sources, maps, strict=False))
-        _write_each(model, dict(zip(sources, targets, strict=True)), rate, progress, volume, depth_maps)
-    return targets
+        _write_each(solving, dict(zip(sources, targets, strict=True)), rate, progress, volume, depth_maps)
+    if "save_model" in options:  # only now are its settings known to work
+        model.save(options["save_model"], overwrite=overwrite)
+    return result
 
 
 def _is_video(path: Path) -> bool:
@@ -172,12 +167,10 @@ def _solve_all(model: Model, captures: Any, progress: Reporter, volume: bool, ma
     if len(maps) not in (0, len(each)):
         raise SettingsError("Arrays have no names to write their depth maps under. Give one at a time.")
     results = [
-        _solve(model, model.reader(one), one if isinstance(one, str | Path) else "The capture", progress, volume, path)
+        _solve(model, model.reader(one), name_of(one, "The capture"), progress, volume, path)
         for one, path in zip_longest(each, maps)
     ]
-    if len({result.shape for result in results}) != 1:
-        raise ImageError("The batch is empty or mixes sizes. Give at least one capture, and all of one size.")
-    return np.stack(results) if several else results[0]
+    return as_batch(results) if several else results[0]
 
 
 def _picture_name(source: Path, format: str) -> str:

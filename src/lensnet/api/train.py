@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
-from lensnet.api.open_model import choose_reader
+from lensnet.api.open_model import open_given
 from lensnet.api.outcome import conclude, holding
 from lensnet.budget import Reporter, silent
 from lensnet.data.layouts import PairsSource, open_pairs
@@ -18,7 +18,6 @@ from lensnet.errors import OutputError, SettingsError, import_extra
 from lensnet.io.files import PathLike, check_apart, check_writable
 from lensnet.models.loading import load
 from lensnet.models.model import Model
-from lensnet.models.sources import open_psf
 from lensnet.options import TrainOptions, takes_options
 from lensnet.simulation.photos import list_photos
 from lensnet.training.checkpoint import Checkpoint, checkpoint_path, require_same_run
@@ -77,10 +76,9 @@ def train(
             raise OutputError(
                 f"{checkpoint} holds an unfinished run. Pass --resume to go on, or --overwrite to start anew."
             )
-        given = open_psf(options["psf"], choose_reader(options)) if "psf" in options else None
+        given, reader = open_given(options)
         separable = separable_start(given, method)
         resumed = Checkpoint(checkpoint) if checkpoint and resume and unfinished else None
-        reader = choose_reader(options, given.reader if given else None)
         opened = None if pairs is None else open_pairs(pairs, options.get("limit"), reader)
         finished = None
         if resume and output and Path(output).exists():

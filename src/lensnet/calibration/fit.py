@@ -14,6 +14,7 @@ from lensnet.budget import Budget, Progress, Reporter, share_of_time, silent
 from lensnet.calibration.first_fit import first_camera
 from lensnet.calibration.hidden_light import hidden_light
 from lensnet.calibration.misfit import Misfit, relative_errors
+from lensnet.calibration.placed_psf import placed_psf
 from lensnet.calibration.refinement import CameraParameters, descend, pixel_gains
 from lensnet.calibration.sample import Sample
 from lensnet.calibration.screen import SCREEN_GAMMA, ambient_meter
@@ -30,6 +31,7 @@ from lensnet.solvers.prior import Prior
 _CHUNK = 8
 _STEADY = 0.06  # the median departure of the pairs' gains; real pairs at one exposure have up to 0.05
 _ROUGH = 0.2  # the relative error that one PSF leaves of the DiffuserCam's captures
+_TOO_ROUGH, _FEWEST_FOR_ROUGH = 0.6, 3  # of that, and pairs: a fit to fewer makes such a camera worse than its PSF
 _STRAIGHT = 0.9  # the power of a sensor's curve; the DiffuserCam's is 0.95
 _SRGB_GAIN = 0.2  # in held-out misfit
 _CLEAR_GAIN = 0.05  # in held-out misfit; at one exposure it is under half of this
@@ -91,12 +93,16 @@ def _first_stage(sample: Sample, deadline: float, srgb: bool) -> "_Fit":
 def _fit_to_few(sample: Sample, deadline: float) -> Deconvolver:
     """No pair is left to measure the error on, so it is taken to be that of one PSF, and scenes to be any."""
     fit = _Fit(sample, exposure_varies=sample.screen.automatic_exposure)
+    first, pairs = copy.deepcopy(fit.camera), len(sample.captures)
     for done, stage in enumerate(_FEW_STAGES):
         fit.grow(stage, share_of_time(deadline, 1 / (len(_FEW_STAGES) - done)))
     camera = fit.finished_camera()
+    prior = Prior.natural(camera.field, camera.sensor, camera.framing.channels)
+    if pairs < _FEWEST_FOR_ROUGH and fit.roughness > _TOO_ROUGH:
+        return Deconvolver(placed_psf(first, camera, pairs), prior, SolverSettings())
     camera.noise_growth = torch.tensor([1.0, 0.0])
     camera.layout = replace(camera.layout, psf_error=max(fit.roughness, 0.2) ** 2)
-    inverse = Deconvolver(camera, Prior.natural(camera.field, camera.sensor, camera.framing.channels), SolverSettings())
+    inverse = Deconvolver(camera, prior, SolverSettings())
     inverse.settle_noise(camera.preprocess(camera.framing.to_capture(sample.captures))[0])
     return inverse
 

@@ -14,6 +14,7 @@ from lensnet.optics.fourier import (
     size_of,
 )
 from lensnet.optics.point_source import psf_kernel
+from lensnet.optics.registration import peak_offset
 
 _RIDGE = 0.3  # in pairs
 
@@ -61,7 +62,7 @@ def place_psf(pattern: Tensor, light: Tensor, measurements: Tensor, fft_size: Si
     correlation = torch.fft.irfft2((torch.fft.rfft2(weighted, fft_size) * unmoved.conj()).sum((0, 1)), fft_size)
     row, column = (int(index) for index in torch.unravel_index(correlation.argmax(), fft_size))
     around = correlation.roll((1 - row, 1 - column), (0, 1))[:3, :3]
-    down, across = (float((a - c) / (2 * (a - 2 * b + c))) for a, b, c in (around[:, 1], around[1]))  # a parabola's top
+    down, across = (float(peak_offset(*line)) for line in (around[:, 1], around[1]))
     psf = psf_kernel(pattern, fft_size, (-row - down, -column - across))
     predicted = torch.fft.irfft2(torch.fft.rfft2(light, fft_size) * torch.fft.rfft2(psf), fft_size)[
         ..., :height, :width

@@ -71,8 +71,8 @@ def read_stack(pairs: Pairs, most_pixels: int) -> Stack:
         capture, scene = images
         if size_of(capture) != capture_size:
             raise PairsError(
-                "{} is {}x{}, but other captures are {}x{}. ".format(pair.capture, *size_of(capture), *capture_size)
-                + "Remove it, or, if lensless/ holds the photographs, exchange the swapped folders."
+                "{} is {}x{}, but the first capture is {}x{}. ".format(pair.capture, *size_of(capture), *capture_size)
+                + "Remove the odd one, or, if lensless/ holds the photographs, exchange the swapped folders."
             )
         if capture.shape[1] != bands and (capture.shape[1], bands) != (1, 3):
             faults[pair.name] = f"the capture has {capture.shape[1]} bands, where others have {first[0].shape[1]}"

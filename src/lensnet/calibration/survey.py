@@ -157,6 +157,8 @@ def survey_pairs(
         if pair.name in strangers
     }
     good = [index for index, matches in enumerate(matching) if matches]
+    if psf is not None and len(good) < FEWEST_PAIRS:
+        return _survey_few(stack, psf)
     _require_enough(pairs, len(good), FEWEST_PAIRS, left_out)
 
     # Every run splits alike, so calibration never sees the validation pairs of a later training.
@@ -280,7 +282,8 @@ def _frame(stack: Stack, placement: Placement | None, good: list[int]) -> Framin
     framing = replace(framing, quarter_turns=placement.quarter_turns, mirrored=placement.mirrored)
     height, width = (extent * max(size_of(stack.captures)) for extent in placement.extent)
     # Scenes that all but fill the sensor's frame are taken to fill it; the camera's warp takes up the rest.
-    fills = all(abs(found / side - 1) < 0.025 for found, side in zip((height, width), framing.sensor, strict=True))
+    near = 0.025 if len(good) > 2 else 0.05  # a pair or two show the size less surely
+    fills = all(abs(found / side - 1) < near for found, side in zip((height, width), framing.sensor, strict=True))
     return replace(framing, grid=framing.sensor if fills else (round(height), round(width)))
 
 

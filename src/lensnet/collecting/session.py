@@ -12,7 +12,7 @@ from lensnet.collecting.patterns import Markers, scene_size
 from lensnet.collecting.playlist import Playlist
 from lensnet.collecting.rig import Frames, Paused, Screen, Status
 from lensnet.collecting.shutter import SATURATED, NotSeen, Shutter, Still
-from lensnet.collecting.store import PairStore
+from lensnet.collecting.store import SET_ASIDE, PairStore
 from lensnet.data.collected import DARK, is_pattern
 from lensnet.errors import CameraError, ImageError, list_some, note
 from lensnet.io.pixels import Image
@@ -31,7 +31,7 @@ class Session:
     ) -> None:
         self.frames, self.screen, self.store, self.playlist = frames, screen, store, playlist
         self.status, self.report = status, report
-        self.shutter = Shutter(frames, screen)
+        self.shutter, self._unchecked = Shutter(frames, screen), list[str]()  # pairs since the view was last checked
         self._count()
 
     def run(self, trial: Callable[[Size], Image]) -> tuple[Image, Image]:
@@ -81,7 +81,7 @@ class Session:
         if not (store.names and store.has(DARK)):
             store.add_frame(DARK, self._take(np.zeros((*size, 3), np.float32), most_frames(handshake.interval)).capture)
 
-        status.phase, unchecked, saturated = "collecting", list[str](), []
+        status.phase, saturated = "collecting", []
         for name in [name for name in self.playlist if name not in store.names]:
             if (scene := self._scene(name, size)) is None:
                 continue
@@ -93,15 +93,15 @@ class Session:
                 Progress("Collecting", status.pairs / status.wanted, None, f"{status.pairs} of {status.wanted}")
             )
             saturated += [name] if saturated_share(still.last_frame) > SATURATED else []
-            unchecked.append(name)
-            if len(unchecked) == _CHECK_EVERY:
-                self._check_view(unchecked)
+            self._unchecked.append(name)
+            if len(self._unchecked) == _CHECK_EVERY:
+                self._require_same_view(shake_hands(self.shutter, self.markers))
         if saturated:
             self._note(f"The captures of {list_some(saturated)} are saturated. Dim the screen, and collect anew.")
         scene = trial(size)
         capture = self._take(scene).capture
-        if unchecked:
-            self._check_view(unchecked)
+        if self._unchecked:
+            self._require_same_view(shake_hands(self.shutter, self.markers))
         return scene, capture
 
     def _measure(self, size: Size) -> Handshake:
@@ -114,7 +114,7 @@ class Session:
         handshake = shake_hands(shutter, self.markers)
         self.status.latency, self.status.signal_to_noise = handshake.latency, handshake.signal_to_noise
         if store.names:
-            self._require_same_view(handshake, "since the pairs in this folder were taken")
+            self._require_same_view(handshake)
             return handshake
         if automatic := not exposure_is_fixed(shutter, self.markers):
             self._note(
@@ -142,16 +142,19 @@ class Session:
             shake_hands(self.shutter, self.markers)
             return self.shutter.take(scene, count)
 
-    def _check_view(self, unchecked: list[str]) -> None:
-        self._require_same_view(shake_hands(self.shutter, self.markers), f"at some time since {unchecked[0]}")
-        unchecked.clear()
-
-    def _require_same_view(self, handshake: Handshake, when: str) -> None:
-        if not same_view(np.array(self.store.record["signatures"]), handshake.signatures):
-            raise CameraError(
-                f"The camera or the screen has moved {when}. Put it back as it was, with the page at the same size, "
-                "or collect into a new folder."
-            )
+    def _require_same_view(self, handshake: Handshake) -> None:
+        doubtful, self._unchecked = self._unchecked, []
+        if same_view(np.array(self.store.record["signatures"]), handshake.signatures):
+            return
+        when = "since the pairs in this folder were taken"
+        if doubtful:
+            when = f"at some time since {doubtful[0]}, so the captures from there on were set aside in {SET_ASIDE}/"
+            self.store.set_aside(doubtful)
+            self._count()
+        raise CameraError(
+            f"The camera or the screen has moved {when}. Put it back as it was, with the page at the same size, "
+            "or collect into a new folder."
+        )
 
     def _scene(self, name: str, size: Size) -> Image | None:
         try:

@@ -1,5 +1,6 @@
 """The folder that pairs are collected into. No pair in it is ever replaced."""
 
+import itertools
 import json
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from lensnet.io.files import check_writable, write_atomically
 from lensnet.io.pixels import Image
 from lensnet.io.reading import list_images, read_image
 from lensnet.io.writing import write_image
+
+SET_ASIDE = "moved"
 
 
 class PairStore:
@@ -46,6 +49,16 @@ class PairStore:
                 path.unlink(missing_ok=True)
             raise
         self.names.add(name)
+
+    def set_aside(self, names: list[str]) -> None:
+        """These pairs leave the set, so that they are taken again."""
+        aside = next(path for n in itertools.count(1) if not (path := self.folder / SET_ASIDE / str(n)).exists())
+        for part in ("lensless", "lensed"):
+            (aside / part).mkdir(parents=True)
+            for path in list_images(self.folder / part):
+                if path.stem in names:
+                    path.rename(aside / part / path.name)
+        self.names -= set(names)
 
     def has(self, stem: str) -> bool:
         return stem in self._stems("")

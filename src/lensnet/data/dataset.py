@@ -37,7 +37,8 @@ class DataSet:
         whole = split == "all" or "all" in self.splits
         chosen = [pair for part in self.splits.values() for pair in part] if whole else self.splits.get(split, [])
         if not chosen:
-            raise PairsError(f"{self.source} has no pairs in its {split} split. Add them, or pass --split all.")
+            otherwise = ", or evaluate with --split all" * (split != "train")
+            raise PairsError(f"{self.source} has no pairs in its {split} split. Add them{otherwise}.")
         validation = self.splits.get("validation", []) if split == "train" else []
         raw = self.psf
         psf = raw and Stored(raw.label, lambda: self.reader(raw.read(), raw.label))

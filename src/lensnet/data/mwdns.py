@@ -1,6 +1,6 @@
 """The MWDNs data set (Li et al. 2023): as folders, one HDF5 file, or NPZ files."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,23 +12,25 @@ from lensnet.data.folders import by_stem, find_psf, match_files
 from lensnet.data.npz import NpzArray
 from lensnet.data.pairs import Pair, Stored, readable
 from lensnet.errors import PairsError
+from lensnet.io.containers import HDF5
 from lensnet.io.pixels import check_shape
 from lensnet.io.reading import list_images, naming_faults, read_pixels
 
 _REGION = (96, 96, 128, 128), (320, 320)
 _PAIRS = 25_000
-_HDF5 = (".h5", ".hdf5", ".hdf")
 
 
 def open_mwdns(path: Path) -> DataSet | None:
     folder, scored = path if path.is_dir() else path.parent, "test"
     files = list_images(path) if path.is_dir() else [path]
     archives = {split: file for file in files for split in ("train", "test") if _is_archive(file, split)}
-    packed = [file for file in files if file.suffix.lower() in _HDF5 and file.stem.lower() != "psf"]
+    packed = [file for file in files if file.suffix.lower() in HDF5 and file.stem.lower() != "psf"]
     if (path / "blur").is_dir() and (path / "gt").is_dir():
         pairs = match_files(by_stem(path / "blur"), by_stem(path / "gt"), read_pixels, _read_scene)
         numbered = all(pair.name.isdecimal() for pair in pairs)
-        splits = _split(pairs, lambda place: int(pairs[place].name) / _PAIRS) if numbered else {"all": pairs}
+        splits = {"all": pairs}
+        if numbered and _is_published(pairs):
+            splits = _split(pairs, lambda place: int(pairs[place].name) / _PAIRS)
     elif archives:
         if path.is_file() and "train" in archives:
             scored = "train"
@@ -42,9 +44,14 @@ def open_mwdns(path: Path) -> DataSet | None:
         splits = _split(pairs, lambda place: place / len(pairs))
     else:
         return None
-    first = next(readable(pair.capture for part in splits.values() for pair in part), None)
-    published = first is not None and first.shape[:2] == _REGION[1]  # other cameras' sets use these names too
+    published = _is_published(pair for part in splits.values() for pair in part)
     return DataSet(str(path), splits, find_psf(folder), _REGION if published else None, "MWDNs" * published, scored)
+
+
+def _is_published(pairs: Iterable[Pair]) -> bool:
+    """Other cameras' sets use these names too."""
+    first = next(readable(pair.capture for pair in pairs), None)
+    return first is not None and first.shape[:2] == _REGION[1]
 
 
 def _is_archive(path: Path, split: str) -> bool:

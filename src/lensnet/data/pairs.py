@@ -45,9 +45,6 @@ class Pair:
     def read(self) -> tuple[Image, Image]:
         return self.capture.read(), self.scene.read()
 
-    def read_scene(self) -> Image:
-        return self.scene.read()
-
 
 @dataclass(frozen=True)
 class Pairs:
@@ -122,7 +119,7 @@ def readable(images: Iterable[Stored], axes: str = "") -> Iterator[np.ndarray]:
     """For probing a set: a damaged image is reported only to whoever asks for that one."""
     for stored in images:
         with suppress(Exception):  # each format's library has its own
-            _as_picture(pixels := stored.read(), stored.label, stored.axes or axes)
+            as_picture(pixels := stored.read(), stored.label, stored.axes or axes)
             yield pixels
 
 
@@ -149,7 +146,7 @@ def scene_reader(scenes: Sequence[Stored], axes: str = "") -> Callable[[Stored],
     """Reads any of these as an image with white at 1. What white is, the set decides: one scene may well be dark."""
 
     def decode(pixels: np.ndarray, stored: Stored) -> tuple[Image, bool]:
-        image = _as_picture(pixels, stored.label, stored.axes or axes)
+        image = as_picture(pixels, stored.label, stored.axes or axes)
         return image, (pixels.dtype.kind, pixels.itemsize) == ("u", 2) or bool(image.max() > 2)
 
     @cache
@@ -165,6 +162,6 @@ def scene_reader(scenes: Sequence[Stored], axes: str = "") -> Callable[[Stored],
     return scaled
 
 
-def _as_picture(pixels: np.ndarray, label: str, axes: str) -> Image:
+def as_picture(pixels: np.ndarray, label: str, axes: str) -> Image:
     """Its shape goes before the `axes`, which may be meant for the captures alone."""
     return as_image(pixels, label, name_axes(pixels.shape) or axes.upper())

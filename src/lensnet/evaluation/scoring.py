@@ -16,12 +16,13 @@ from torch import Tensor
 from lensnet.budget import Progress, Reporter, silent
 from lensnet.calibration.field_of_view import picture_region
 from lensnet.data.folders import by_stem, read_picture, stored_file
-from lensnet.data.pairs import Pair, Pairs, digest, readable, scene_reader
+from lensnet.data.pairs import Pair, Pairs, as_picture, digest, readable
 from lensnet.errors import ImageError, LensnetWarning, PairsError, SettingsError, attempt, list_some, note
 from lensnet.evaluation.placing import MOST_VIEWS, find_box, placed
 from lensnet.evaluation.scores import ImageScores, Protocol, Score, Scores
 from lensnet.io.pixels import Image
 from lensnet.io.prefetch import prefetch
+from lensnet.io.reading import naming_faults
 from lensnet.metrics.fidelity import SMALLEST_SSIM_SIDE, psnr, ssim
 from lensnet.metrics.lpips import Lpips
 from lensnet.models.model import Continuity, Model
@@ -29,7 +30,8 @@ from lensnet.optics.fourier import Size, dot, size_of
 from lensnet.optics.framing import Box, crop, lies_within, scale_box
 from lensnet.optics.resampling import match_channels, resize, to_tensor
 
-_REGION_PAIRS = 32
+_REGION_PAIRS, _WHITE_PAIRS = 32, 8
+FROM_PICTURES = "found from the pictures"
 _SEEN = "among the pairs that the model was made from"
 
 
@@ -67,14 +69,23 @@ def predicted(folder: Path, pairs: Pairs, axes: str = "") -> Comparisons:
     files = {name: stored_file(path, partial(read_picture, axes=axes)) for name, path in by_stem(folder).items()}
     if missing := [pair.name for pair in pairs.items if pair.name not in files]:
         raise PairsError(f"{folder} has no picture for {list_some(missing)}. Name each picture as its capture.")
-    read = scene_reader([files[pair.name] for pair in pairs.items], axes)
+
+    def read(pair: Pair) -> Image:
+        with naming_faults(stored := files[pair.name]):
+            return as_picture(stored.read(), stored.label, stored.axes or axes)
+
+    # Means tell counts from fractions. Peaks would not: a method may overshoot white by far.
+    some = (attempt(read, pair) for pair in pairs.spread(_WHITE_PAIRS).items)
+    level = max((float(one.mean()) for one in some if not isinstance(one, ImageError)), default=0)
+    white = 1 if level <= 2 else 255 if level <= 255 else 65535
+    remarks = {f"taken as counts, and divided by {white}"} if white > 1 else set()
 
     def compare(pair: Pair, *images: Image) -> Comparison:
         channels = max(image.shape[2] for image in images)
         picture, truth = (match_channels(to_tensor(image)[None], channels) for image in images)
-        return Comparison(picture, truth)
+        return Comparison(picture / white, truth, remarks)
 
-    return _compare_all(pairs, lambda pair: (read(files[pair.name]), pair.read_scene()), compare)
+    return _compare_all(pairs, lambda pair: (read(pair), pair.scene.read()), compare)
 
 
 def _compare_all(pairs: Pairs, read: Callable[[Pair], tuple], compare: Callable[..., Comparison]) -> Comparisons:
@@ -120,7 +131,7 @@ def score(
     report: Reporter,
     fit_gain: bool = False,
 ) -> Scores:
-    """Without a `region`, it is the published one or is found from the scenes, so every method gets the same."""
+    """Without a `region`, it is the published one or is found: from the scenes, or where they lie in the pictures."""
 
     def compare(picture: Tensor, truth: Tensor) -> Score:
         distance = float(lpips(picture, truth)) if lpips else None
@@ -131,7 +142,7 @@ def score(
     comparisons = iter(comparisons)
     first = list(itertools.islice(comparisons, MOST_VIEWS))
     if screen := _screen(first, region):
-        region, source = screen, "given" if region else "found from the pictures"
+        region, source = screen, "given" if region else FROM_PICTURES
     for done, (pair, made) in enumerate(itertools.chain(first, comparisons), 1):
         report(Progress("Scoring", done / len(pairs)))
         if isinstance(made, ImageError):

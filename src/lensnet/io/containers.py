@@ -16,6 +16,8 @@ from lensnet.errors import ImageError
 from lensnet.io.mosaic import read_dng
 from lensnet.io.pixels import PIXEL_LIMIT, check_shape
 
+HDF5 = (".h5", ".hdf5", ".hdf")
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -185,7 +187,7 @@ def _matlab(path: Path) -> Iterator[Entries]:
 OPENERS: dict[str, Callable[[Path], AbstractContextManager[Entries]]] = {
     **dict.fromkeys((".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".ppm", ".pnm", ".webp"), _encoded),
     **dict.fromkeys((".tif", ".tiff", ".dng"), _tiff),
-    **dict.fromkeys((".h5", ".hdf5", ".hdf"), _hdf5),
+    **dict.fromkeys(HDF5, _hdf5),
     ".npy": _npy,
     ".npz": _npz,
     ".mat": _matlab,

@@ -16,7 +16,7 @@ from lensnet.errors import OutputError
 PathLike = str | os.PathLike[str]
 
 _HOST = f"{zlib.crc32(platform.node().encode()):08x}"
-_PARTIAL = re.compile(r"\.(?:([0-9a-f]{8})-([0-9]+)-)?[0-9a-f]{32}\.partial")  # host and process of its writer
+_PARTIAL = re.compile(r"\.([0-9a-f]{8})-([0-9]+)-[0-9a-f]{32}\.partial")  # host and process of its writer
 
 
 def check_writable(path: Path, *, overwrite: bool) -> None:
@@ -33,8 +33,9 @@ def check_writable(path: Path, *, overwrite: bool) -> None:
 
 
 def check_apart(outputs: Iterable[PathLike | None], inputs: Iterable[object]) -> None:
-    """No output may be another, or one of those `inputs` that are paths, under any name or link."""
-    read = {_identity(Path(path)) for path in inputs if isinstance(path, str | os.PathLike)} - {None}
+    """No output may be another, or one of those `inputs` that are paths, under any name, link or `:key`."""
+    named = (os.fspath(path) for path in inputs if isinstance(path, str | os.PathLike))
+    read = {_identity(Path(name)) or _identity(Path(name.rpartition(":")[0] or name)) for name in named} - {None}
     claimed = set()
     for output in (Path(path) for path in outputs if path is not None):
         if _identity(output) in read:

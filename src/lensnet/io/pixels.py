@@ -69,6 +69,12 @@ def as_image(pixels: np.ndarray, name: str, axes: str = "") -> Image:
     return image
 
 
+def as_batch(images: list[Image]) -> Image:
+    if len({image.shape for image in images}) != 1:
+        raise ImageError("The batch is empty or mixes sizes. Give at least one capture, and all of one size.")
+    return np.stack(images)
+
+
 def full_scale(dtype: np.dtype) -> int:
     return int(np.iinfo(dtype).max) if dtype.kind == "u" and dtype.itemsize <= 2 else 1
 

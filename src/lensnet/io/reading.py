@@ -33,6 +33,7 @@ class Reader:
     axes: str = ""  # in tifffile's letters, as YXC, CYX or TYXC, for arrays whose shape leaves them open
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "key", str(self.key))  # a frame's number comes from Python as one
         if self.bayer.upper() not in ("", "NONE", *PATTERNS):
             raise SettingsError(f"There is no Bayer pattern {self.bayer!r}. Choose {', '.join(PATTERNS)} or none.")
         if (self.black_level or self.white_level) and self.bayer.upper() not in PATTERNS:
@@ -79,6 +80,11 @@ def read_pixels(path: PathLike, key: str = "", axes: str = "") -> np.ndarray:
     return pixels.reshape(*pixels.shape[:2], -1) if pixels.ndim > 3 else pixels
 
 
+def name_of(source: object, role: str) -> str | Path:
+    """For messages: a file's path, or else its role."""
+    return Path(source) if isinstance(source, str | os.PathLike) else role
+
+
 @contextmanager
 def open_whole(path: PathLike, key: str, axes: str) -> Iterator[tuple[Entry | None, str]]:
     """A file's array with all its frames, and its axes if they are known. None if `key` asks for one frame."""
@@ -121,6 +127,8 @@ def naming_faults(name: object) -> Iterator[None]:
         raise ImageError(f"{name} {error}") from error
     except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
         raise ImageError(f"{name} cannot be read: {os.strerror(error.errno or 0)}. Check the path.") from error
+    except MemoryError as error:
+        raise ImageError(f"{name} does not fit this machine's memory. Bin it, or save one frame of it.") from error
     except Exception as error:
         raise ImageError(f"{name} is damaged, cut short, or not what its suffix says. Save it again.") from error
 

@@ -14,9 +14,9 @@ from lensnet.io.results import write_result
 WRITABLE = (".png", ".tif", ".tiff", ".npy")
 
 
-def write_image(path: Path, image: Image, *, deep: bool = False) -> None:
+def write_image(path: Path, image: Image, *, deep: bool = False, linear: bool = False) -> None:
     """Data, such as a PSF or a simulated pair, which no later run replaces unasked."""
-    write_atomically(path, encode_image(image, check_format(path, image), deep=deep))
+    write_atomically(path, encode_image(image, check_format(path, image), deep=deep, linear=linear))
 
 
 def write_picture(path: Path, image: Image, *, linear: bool = False) -> None:
@@ -67,6 +67,11 @@ def to_bgr(image: Image, *, deep: bool = False) -> np.ndarray:
     return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
 
 
+def lossless_suffix(channels: int) -> str:
+    """PNG cannot hold bands."""
+    return ".png" if channels in (1, 3) else ".tiff"
+
+
 def check_format(path: Path, image: Image | None = None) -> str:
     """The suffix under which `write_image` would write `path`."""
     suffix = path.suffix.lower()
@@ -79,4 +84,6 @@ def check_format(path: Path, image: Image | None = None) -> str:
 
 def check_bands(path: Path, image: Image) -> None:
     if (bands := np.atleast_3d(image).shape[2]) not in (1, 3):
-        raise OutputError(f"{path} can hold grey or RGB, but not {bands} bands. Use .tiff or .npy.")
+        raise OutputError(
+            f"{path} can hold grey or RGB, but not {bands} bands. Use .tiff or .npy; for a folder, --format tiff."
+        )

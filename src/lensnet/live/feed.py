@@ -3,8 +3,8 @@
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
-from contextlib import AbstractContextManager
+from concurrent.futures import Future, InvalidStateError
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -73,8 +73,11 @@ class Feed(AbstractContextManager["Feed"]):
     def lock(self, exposure: Exposure | None) -> Exposure:
         """`FrameSource.lock`, between two frames."""
         self._requests.append((exposure, answer := Future[Exposure]()))
-        while not answer.done():
-            self.after(self.now())
+        try:
+            while not answer.done():
+                self.after(self.now())
+        finally:
+            answer.cancel()  # one that failed must not take effect later
         return answer.result()
 
     def __exit__(self, *error: object) -> None:
@@ -87,7 +90,10 @@ class Feed(AbstractContextManager["Feed"]):
             while not self._closed.is_set():
                 try:
                     if self._requests:
-                        self._requests[0][1].set_result(self.source.lock(self._requests[0][0]))
+                        exposure, answer = self._requests[0]
+                        if not answer.cancelled():
+                            with suppress(InvalidStateError):
+                                answer.set_result(self.source.lock(exposure))
                         del self._requests[0]
                     image = self.source.read()
                 except LensnetError as error:

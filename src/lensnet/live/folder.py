@@ -35,6 +35,7 @@ class FolderWatch:
         self.unread: dict[Path, float] = {}  # oldest first, each with the moment when it changed
         self.whole: dict[Path, Stamp] = {}  # oldest first: those that were read or passed over, as they were then
         self.fault = ""  # why the newest file cannot be read, once it has stopped changing
+        self._faulty: Path | None = None
         self.rest = _POLL_SECONDS  # between scans, so that a large folder does not take a whole core
 
     def scan(self) -> None:
@@ -45,6 +46,7 @@ class FolderWatch:
         self.unread = {path: when for path, when in self.unread.items() if stamps.get(path) == self.stamps[path]}
         self.unread |= dict.fromkeys(sorted(changed, key=lambda path: (stamps[path][0], natural_order(path))), started)
         self.whole = {path: found for path, found in self.whole.items() if path in stamps}
+        self.fault = self.fault if self._faulty in stamps else ""
         self.stamps, self.rest = stamps, max(_POLL_SECONDS, 4 * (time.monotonic() - started))
 
     def newest(self, read: Callable[[Path], Image]) -> tuple[Path, Image] | None:
@@ -55,7 +57,7 @@ class FolderWatch:
                 image = read(path)
             except ImageError as error:
                 if time.monotonic() - self.unread[path] > _RETRY_SECONDS:
-                    self.fault = str(error)
+                    self.fault, self._faulty = str(error), path
                     del self.unread[path]
                 continue
             if stamp(path) == self.stamps[path]:  # else it was read while it changed, and the next scan brings it

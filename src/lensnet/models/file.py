@@ -35,7 +35,7 @@ def write_model_file(
 
 def read_model_file(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
     if not path.is_file():
-        raise ModelFileError(f"{path} is not a file. Give a model that calibrate, train or import wrote.")
+        raise ModelFileError(f"{path} {'is not a file' if path.exists() else 'does not exist'}. Check the path.")
     try:
         with safetensors.safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
@@ -51,9 +51,8 @@ def read_model_file(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         if metadata.get("crc32") != _checksum(metadata["lensnet"], tensors) or not _finite(tensors):
             raise damaged(path)
-        while description["format"] < FORMAT_VERSION:
-            description, tensors = MIGRATIONS[description["format"]](description, tensors)
-            description["format"] += 1
+        for version in range(description["format"], FORMAT_VERSION):
+            description, tensors = MIGRATIONS[version](description, tensors)
     except (safetensors.SafetensorError, OSError, *DAMAGE) as error:
         raise damaged(path) from error
     return description, tensors
@@ -61,7 +60,8 @@ def read_model_file(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
 
 def damaged(path: Path) -> ModelFileError:
     return ModelFileError(
-        f"{path} is damaged or is not a lensnet model. Copy it again; for a .pth checkpoint, run lensnet import first."
+        f"{path} is damaged, or is neither a lensnet model nor a kind of image that lensnet reads. "
+        "Copy it again; for a .pth checkpoint, run lensnet import first."
     )
 
 

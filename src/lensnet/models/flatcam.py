@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from lensnet.errors import ImageError, list_some
-from lensnet.io.containers import open_entries
+from lensnet.io.containers import HDF5, open_entries
 from lensnet.io.reading import Reader, naming_faults
 from lensnet.models.model import Model
 from lensnet.optics.separable import PLANES, SeparableCamera
@@ -25,7 +25,7 @@ _NAMES = [side + plane for side in ("P1", "Q1") for plane in PLANES]
 
 def is_flatcam(psf: Any) -> bool:
     """Whether it is a MATLAB, HDF5 or `.npz` file that holds `P1r` or its like."""
-    if not isinstance(psf, str | os.PathLike) or Path(psf).suffix.lower() not in (".mat", ".npz", ".h5", ".hdf5"):
+    if not isinstance(psf, str | os.PathLike) or Path(psf).suffix.lower() not in (".mat", ".npz", *HDF5):
         return False
     with naming_faults(psf), open_entries(Path(psf)) as entries:
         return bool(entries.keys() & _NAMES)

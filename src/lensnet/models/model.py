@@ -1,13 +1,11 @@
 """Joins a reader, a reconstructor and a display, to go from a raw capture to a picture."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,8 +14,8 @@ from lensnet.data.pairs import digest
 from lensnet.devices import choose_device, enough_memory, uses_bfloat16
 from lensnet.errors import ImageError, SettingsError, note
 from lensnet.io.files import PathLike, check_writable
-from lensnet.io.pixels import Image
-from lensnet.io.reading import Reader, Source
+from lensnet.io.pixels import Image, as_batch
+from lensnet.io.reading import Reader, Source, name_of
 from lensnet.models.file import write_model_file
 from lensnet.models.methods import describe_structure
 from lensnet.models.statistics import CaptureStatistics
@@ -81,17 +79,14 @@ class Model:
     def __call__(self, capture: Source | Sequence[Source], progress: Reporter = silent) -> Image:
         """H x W x C float32; for a list or an N x H x W x C array, N of them."""
         if isinstance(capture, list | tuple) or getattr(capture, "ndim", 0) == 4:
-            named = ((self.reader(one), _name(one, "The capture")) for one in capture)  # type: ignore[union-attr]
-            pictures = [self.reconstruct(*one, past=Continuity(still=True)) for one in named]
-            if len({picture.shape for picture in pictures}) != 1:
-                raise ImageError("The batch is empty or mixes sizes. Give at least one capture, and all of one size.")
-            return np.stack(pictures)
-        return self.reconstruct(self.reader(capture), _name(capture, "The capture"), progress)  # type: ignore[arg-type]
+            named = ((self.reader(one), name_of(one, "The capture")) for one in capture)  # type: ignore[union-attr]
+            return as_batch([self.reconstruct(*one, past=Continuity(still=True)) for one in named])
+        return self.reconstruct(self.reader(capture), name_of(capture, "The capture"), progress)  # type: ignore[arg-type]
 
     def stream(self, frames: Iterable[Source]) -> Iterator[Image]:
         """A picture for each frame of a video or a live camera, as it comes, at a steady exposure."""
         past = Continuity()
-        return (self.reconstruct(self.reader(one, "A frame"), _name(one, "A frame"), past=past) for one in frames)
+        return (self.reconstruct(self.reader(one, "A frame"), name_of(one, "A frame"), past=past) for one in frames)
 
     def reconstruct(
         self, capture: Image, name: str | Path, progress: Reporter = silent, past: Continuity | None = None
@@ -239,7 +234,3 @@ class Model:
         size = self.framing.picture_size(capture)
         picture = match_channels(pictures[0], min(capture.shape[1], pictures.shape[1])).expand(-1, *size)
         return to_array(self.display.apply(picture, view))
-
-
-def _name(source: object, otherwise: str) -> str | Path:
-    return Path(source) if isinstance(source, str | os.PathLike) else otherwise

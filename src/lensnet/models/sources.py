@@ -9,7 +9,7 @@ from torch import Tensor
 from lensnet.data.pairs import Pairs
 from lensnet.errors import ImageError, note
 from lensnet.io.files import PathLike
-from lensnet.io.reading import Reader, Source, is_image
+from lensnet.io.reading import Reader, Source, is_image, name_of
 from lensnet.io.stacks import Stack, read_stack, without_depth
 from lensnet.models.fields import open_field
 from lensnet.models.flatcam import open_flatcam
@@ -55,7 +55,7 @@ def one_depth(model: Model) -> Model:
 
 def _photographed(psf: Stack, reader: Reader) -> Model:
     stack, none = to_tensor(read_stack(psf, reader, "The PSF")), torch.empty(0)
-    name = str(psf) if isinstance(psf, str | os.PathLike) else "The PSF"
+    name = str(name_of(psf, "The PSF"))
     if min(size_of(stack)) < 8:
         raise ImageError(f"{name} is under 8 pixels a side. Give the whole frame.")
     for number, image in enumerate(stack):

@@ -158,6 +158,8 @@ class LensNetLite(CameraNetwork):
         """Trained from a PSF alone, it goes on from all that `auto` learns of the capture."""
         if not self.camera.layout.nominal or self.camera.windows.numel():
             return self
+        if not self.framing.follows_captures:  # a pair or two have placed it
+            return _Joined(cast(Deconvolver, self.inverse.adapted_to(capture, still, linear)), self)
         none = self.camera.psfs.new_empty(0)
         source = self._auto.get(
             self, lambda: PsfDeconvolver(SolverSettings(binning=1), self.camera.point_image(), none, none)
@@ -193,8 +195,9 @@ class LensNetLite(CameraNetwork):
     @torch.no_grad()
     def _first_estimate(self, operator: Operator, measurements: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The solver's light and residual, divided so that the refiners see the level that they know; and by what."""
-        camera, solver = self.camera, self.first_steps(operator, measurements, self.settings.solver_iterations)
-        light = self.inverse.prior.support * solver.estimate
+        camera, inverse = self.camera, self.inverse
+        solver = inverse.first_steps(inverse.operator(operator), measurements, self.settings.solver_iterations)
+        light = inverse.prior.support * solver.estimate
         scale = find_exposure(camera, light)
         if not self.exposes:
             scale = scale * (highlights(camera, light) / _DIM).clamp(1 / self.settings.most_gain, 1.0)

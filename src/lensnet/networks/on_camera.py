@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
-from typing import Any, cast
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -29,9 +29,7 @@ from lensnet.optics.fourier import (
 from lensnet.optics.operators import Convolution, Operator
 from lensnet.optics.resampling import centre, resize, shrink
 from lensnet.precomputed import Precomputed
-from lensnet.solvers.conjugate import ConjugateGradients
 from lensnet.solvers.deconvolver import Deconvolver
-from lensnet.solvers.preconditioner import Preconditioner
 from lensnet.solvers.reconstructor import Reconstructor
 
 BLACK, WHITE = 0.25, 0.75  # in a network's output: between them a sigmoid is all but straight
@@ -76,21 +74,6 @@ class CameraNetwork(Reconstructor):
 
     def target(self, scenes: Tensor) -> Tensor:
         return self.camera.visible(self.camera.to_field(self.camera.shrink(scenes)))
-
-    def first_steps(self, operator: Operator, measurements: Tensor, steps: int) -> ConjugateGradients:
-        """Of the calibrated inverse, under the camera's `operator`."""
-        inverse = self.inverse
-        solver = ConjugateGradients(
-            inverse.operator(operator),
-            measurements,
-            noise=self.camera.noise,
-            prior=inverse.prior,
-            weights=inverse.prior.weights.of("natural"),
-            precondition=cast(Preconditioner, inverse.preconditioner),
-        )
-        for _ in range(steps):
-            solver.step()
-        return solver
 
     def restore(self, measurements: Tensor) -> Tensor:
         camera, ((_, light),) = self.camera, self.solve(measurements)
@@ -166,7 +149,7 @@ class OnCamera(CameraNetwork):
         """What the network takes."""
         camera, (operator, unbounded) = self.camera, self._operators.get(self.inverse, self._compute_operators)
         with torch.autocast(measurements.device.type, enabled=False):
-            solver = self.first_steps(operator, measurements, _MARGIN_STEPS)
+            solver = self.inverse.first_steps(self.inverse.operator(operator), measurements, _MARGIN_STEPS)
             # On the sensor, prediction and residual add up to the measurement.
             residual = from_cosine(solver.residual) / (camera.flat if camera.flat.numel() else 1)
             frames = centre(cosine_filter(residual, self.whitening), size_of(camera.psfs))

@@ -22,7 +22,7 @@ class CameraLayout:
     binning: int = 1  # on top of the framing's
     level: float = 0.0  # the mean to which captures of unknown exposure are brought; 0 if all share one exposure
     nominal: bool = False  # it was fitted to no pairs: only its PSF is known
-    psf_error: float = 1.0  # of a nominal camera, against that of one measured PSF
+    psf_error: float = 1.0  # against that of one measured PSF, where `noise` is not known
     doubt: float = 0.0  # of a nominal camera: 1 if its measured PSF was seen not to explain its captures
     srgb: bool = False  # its captures are gamma-encoded, as a webcam's are
 

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from lensnet.errors import ImageError
 from lensnet.optics.fourier import (
     Size,
     circular_filter,
@@ -27,6 +28,8 @@ def clean_psf(image: Tensor, channels: int = 3, floor: bool = True) -> Tensor:
     """C x H x W less any `floor`, with unit sum in each channel. One channel serves for RGB that agree."""
     values = image.flatten(1)
     psf = (image - floor * values.kthvalue(max(values.shape[1] // 10, 1), dim=1).values[:, None, None]).relu()
+    if not psf.any():
+        raise ImageError("The PSF holds no light above its floor. Give a bright pattern on black, and check --dark.")
     if len(psf) > 1:
         sums = psf.sum((1, 2))
         # The channels that a coloured source leaves dark hold only noise. A faint band still shows the aperture.
@@ -129,17 +132,26 @@ def imprint(psf: Tensor, capture: Tensor) -> float:
     Each frequency of a capture is the PSF's times the scene's, so their powers rise and fall together at any shift.
     """
     size = binned_size(size_of(capture), binning_for(size_of(capture), _INSPECTED_PIXELS))
-    window = (torch.hann_window(size[0])[:, None] * torch.hann_window(size[1])).sqrt()
-    down, across = torch.meshgrid([torch.arange(n) - n // 2 for n in size], indexing="ij")
-    telling = (down.abs() > 1) & (across > 1) & (down**2 + across**2 < 48**2)  # off the axes, and above the noise
+    first, second = (speckle(shrink(image[None], size), 0, 0.75, 48)[0] for image in (psf, capture))
+    return float(first @ second) * math.sqrt(len(first))
 
-    def speckle(image: Tensor) -> Tensor:
-        grey = shrink(image[None], size)[0].mean(0, keepdim=True).cpu()
-        power = torch.fft.fftshift(torch.fft.fft2((grey - grey.mean()) * window)).abs().square()
-        decades = (power + 1e-12 * power.max() + 1e-30).log()
-        return (decades - F.avg_pool2d(decades, 9, 1, 4, count_include_pad=False))[0][telling]
 
-    return float(F.cosine_similarity(speckle(psf), speckle(capture), dim=0)) * math.sqrt(int(telling.sum()))
+def speckle(images: Tensor, low: float, high: float, most_cycles: float = math.inf) -> Tensor:
+    """For each of N images, as a unit vector: how its grey spectrum departs from its surroundings.
+
+    It is read from `low` to `high` cycles a pixel, up to `most_cycles` a frame, and off the axes.
+    """
+    grey, (height, width) = images.mean(1, keepdim=True).cpu(), size_of(images)
+    window = (torch.hann_window(height)[:, None] * torch.hann_window(width)).sqrt()
+    down, across = torch.arange(height)[:, None] - height // 2, torch.arange(width) - width // 2
+    cycles, frequencies = (down**2 + across**2).sqrt(), torch.hypot(down / height, across / width)
+    telling = (down.abs() > 1) & (across > 1) & (cycles < most_cycles) & (frequencies > low) & (frequencies < high)
+    spectra = torch.fft.fftshift(torch.fft.fft2((grey - grey.mean((2, 3), keepdim=True)) * window), (2, 3))
+    power = spectra.real**2 + spectra.imag**2
+    decades = (power + 1e-12 * power.amax((2, 3), keepdim=True) + 1e-30).log()
+    surroundings = F.avg_pool2d(decades, (9, 1), 1, (4, 0), count_include_pad=False)
+    surroundings = F.avg_pool2d(surroundings, (1, 9), 1, (0, 4), count_include_pad=False)
+    return F.normalize((decades - surroundings)[:, 0, telling], dim=1)
 
 
 def is_dark(capture: Tensor, psf: Callable[[], Tensor | None]) -> bool:

@@ -49,8 +49,10 @@ def find_shifts(pictures: Sequence[Tensor]) -> Tensor:
                 if (shift := _register(details[other], details[reference])) is not None:
                     shifts[other] = shifts[reference] + shift
                     known.append(other)
-        if len(known) > 1:
-            return shifts
+        if len(known) > max(int(best[:, 0].isfinite().sum()), 1):  # strays may be like each other
+            best = shifts
+        if 2 * len(known) >= len(pictures) and len(known) > 1:
+            break
     return best
 
 
@@ -72,5 +74,9 @@ def _register(moved: Tensor, reference: Tensor) -> Tensor | None:
     if min(first.shape) < 8 or not correlation[row, column] > _SAME_PATTERN * first.norm() * second.norm():
         return None
     lines = correlation[row - 1 : row + 2, column], correlation[row, column - 1 : column + 2]
-    before, peak, after = torch.stack(lines).T
-    return torch.tensor([down, across]) + (before - after) / (2 * (before - 2 * peak + after)).clamp(max=-1e-30)
+    return torch.tensor([down, across]) + peak_offset(*torch.stack(lines).T)
+
+
+def peak_offset(before: Tensor, peak: Tensor, after: Tensor) -> Tensor:
+    """Where the parabola through three samples has its top, from the middle one."""
+    return (before - after) / (2 * (before - 2 * peak + after)).clamp(max=-1e-30)

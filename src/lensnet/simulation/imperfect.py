@@ -35,7 +35,7 @@ def perturbed(camera: Camera) -> Simulator:
     psfs[0] += camera.psfs[0]
     psfs[1:] += Aperture(camera.psfs[0].mean(0), side).slide()[:, None] * (uniform(-0.02, 0.02) * side)
     windows, falloff = polynomial_windows(camera.field, 3), camera.falloff
-    if falloff.numel():  # it was measured across the field
+    if camera.windows.numel():  # its own change across the field stays
         psfs, windows = torch.cat([psfs, camera.psfs[1:]]), torch.cat([windows, camera.windows[1:]])
     cycles, glow = fourier_frequencies(fft_size) * side, uniform(0, 0.15)
     transfer = (1 - glow) * torch.exp(-((cycles / log_uniform(60, 400)) ** 2))

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from lensnet.io.pixels import Image
 from lensnet.io.prefetch import prefetch
-from lensnet.io.writing import write_image
+from lensnet.io.writing import lossless_suffix, write_image
 from lensnet.optics.resampling import to_array
 from lensnet.simulation.captures import Simulator
 
@@ -15,11 +15,8 @@ from lensnet.simulation.captures import Simulator
 def write_pairs(
     folder: Path, scenes: Iterable[tuple[str, Tensor]], simulator: Simulator, psf: Path | None = None
 ) -> None:
-    """Named C x H x W scenes and their captures, as `lensed/` and `lensless/`; and the camera's `psf`.
-
-    Bands, which PNG cannot hold, are written as TIFF.
-    """
-    suffix = ".png" if simulator.camera.framing.channels in (1, 3) else ".tiff"
+    """Named C x H x W scenes and their captures, as `lensed/` and `lensless/`; and the camera's `psf`."""
+    suffix = lossless_suffix(simulator.camera.framing.channels)
 
     def files() -> Iterator[tuple[Path, Image, bool]]:
         for name, scene in scenes:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from lensnet.io.files import write_atomically
-from lensnet.io.writing import encode_volume, write_image
+from lensnet.io.writing import encode_volume, lossless_suffix, write_image
 from lensnet.optics.fourier import Size, size_of
 from lensnet.optics.resampling import radial_offsets, to_array
 from lensnet.simulation.captures import Simulator
@@ -41,11 +41,12 @@ def photograph(volume: Tensor, simulator: Simulator) -> tuple[Tensor, Tensor]:
 
 def write_volumes(folder: Path, volumes: Iterable[tuple[str, Tensor]], simulator: Simulator) -> None:
     """`lensless/`, `volumes/`, the volumes in focus throughout as `lensed/`, and the PSFs as `psfs.tiff`."""
+    suffix = lossless_suffix(simulator.camera.framing.channels)
     for name, scene in volumes:
         capture, volume = photograph(scene, simulator)
         picture = volume.sum(0)
-        write_image(folder / "lensless" / f"{name}.png", to_array(capture), deep=True)
-        write_image(folder / "lensed" / f"{name}.png", to_array(picture / picture.max().clamp(min=1e-20)))
+        write_image(folder / "lensless" / f"{name}{suffix}", to_array(capture), deep=True)
+        write_image(folder / "lensed" / f"{name}{suffix}", to_array(picture / picture.max().clamp(min=1e-20)))
         write_atomically(folder / "volumes" / f"{name}.npy", encode_volume(to_array(volume), ".npy"))
     camera = simulator.camera
     psfs = torch.stack([camera.but(psfs=psf[None]).point_image() for psf in camera.psfs])

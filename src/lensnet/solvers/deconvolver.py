@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import torch
 from torch import Tensor
@@ -15,7 +15,7 @@ from lensnet.optics.camera import Camera, mean_level
 from lensnet.optics.display import colour_cast, find_exposure
 from lensnet.optics.operators import Gain, Operator
 from lensnet.optics.point_source import are_unlike
-from lensnet.optics.subject import find_subject
+from lensnet.optics.subject import FEWEST_PIXELS, find_subject
 from lensnet.precomputed import Precomputed
 from lensnet.settings import require_range
 from lensnet.solvers import gradient
@@ -27,6 +27,7 @@ from lensnet.solvers.novelty import Novelty
 from lensnet.solvers.preconditioner import Preconditioner
 from lensnet.solvers.prior import LEVEL, PRIORS, Prior
 from lensnet.solvers.reconstructor import Reconstructor
+from lensnet.solvers.self_calibration import SCOUTED_SIDE, SelfCalibration
 from lensnet.solvers.total_variation import denoise, total_variation
 from lensnet.solvers.wiener import Wiener
 
@@ -60,6 +61,11 @@ class SolverSettings:
     @property
     def prior_name(self) -> str:
         return self.prior or SOLVERS[self.method].priors[0]
+
+    @property
+    def adapts(self) -> bool:
+        """Whether `auto` is left free to suit itself to each capture."""
+        return (self.method, self.prior_name, self.iterations) == ("auto", "natural", 0)
 
 
 class Deconvolver(Reconstructor):
@@ -100,6 +106,22 @@ class Deconvolver(Reconstructor):
         steps, support = run(measurements, start), self.prior.support
         return steps if support.numel() == 1 else ((done, support * light) for done, light in steps)
 
+    def adapted_to(self, capture: Tensor, still: bool, linear: bool = False) -> Reconstructor:
+        """A PSF that pairs have only placed is refitted to each capture, as one with no pairs is."""
+        camera = self.camera
+        is_placed = camera.layout.nominal and not (self.framing.follows_captures or camera.windows.numel())
+        if not (is_placed and self.settings.adapts and math.prod(camera.sensor) >= FEWEST_PIXELS):
+            return self
+        scout = SelfCalibration(camera, self.preprocess(capture)[0], SCOUTED_SIDE)
+        return (
+            Deconvolver(scout.refitted_to_one(), self.prior, self.settings).eval() if still or scout.doubt() else self
+        )
+
+    def forward(self, captures: Tensor) -> Tensor:
+        if self.settings.method == "auto" and not self.preconditioner and len(captures) > 1:
+            return torch.cat([self(one) for one in captures.split(1)])  # each sets its own weights
+        return super().forward(captures)
+
     def psf(self) -> Tensor:
         return self.camera.point_image()
 
@@ -113,6 +135,7 @@ class Deconvolver(Reconstructor):
         if (black := dark if background is None else background) is not None:
             self.check(black[None], "The dark frame" if background is None else "The background")
             other.camera.black = other.camera.decoded(other.camera.binned(black[None]))[0]
+        if background is not None:
             other.camera.ambient = other.camera.ambient_meter = torch.empty(0)  # the frame holds that too
         return other
 
@@ -120,6 +143,19 @@ class Deconvolver(Reconstructor):
         """The camera's, or `optics`, for light that fades outside the prior's support."""
         optics = optics or self.camera.operator()
         return optics @ Gain(self.prior.support) if self.prior.support.numel() > 1 else optics
+
+    def first_steps(
+        self, operator: Operator, measurements: Tensor, steps: int, other: tuple[Tensor, Preconditioner] | None = None
+    ) -> ConjugateGradients:
+        """Of the calibrated inverse, under the camera's noise or under an `other` with its preconditioner."""
+        noise, precondition = other or (self.camera.noise, cast(Preconditioner, self.preconditioner))
+        weights = self.prior.weights.of("natural")
+        solver = ConjugateGradients(
+            operator, measurements, noise=noise, prior=self.prior, weights=weights, precondition=precondition
+        )
+        for _ in range(steps):
+            solver.step()
+        return solver
 
     @torch.no_grad()
     def settle_noise(self, measurements: Tensor) -> None:
@@ -216,7 +252,7 @@ def _first_order(kind: type[gradient.GradientDescent], usual: int, parts: Deconv
     operator, settings, (tv, sparsity) = parts.operator(), parts.settings, _penalties(parts)
     step = gradient.safe_step(operator, operator(parts.prior.power.repeat(1, parts.camera.planes, 1, 1)))  # any light
     begin, most = partial(kind, operator, step=step), settings.iterations or round(usual * _slowness(parts.camera))
-    if not (tv or sparsity):
+    if not PRIORS[settings.prior_name]:
         return _stepping(begin, math.ceil(most / max(settings.strength, 0.03)), 2e-5)
     begin = partial(
         begin,
@@ -229,7 +265,9 @@ def _first_order(kind: type[gradient.GradientDescent], usual: int, parts: Deconv
 def _admm(parts: Deconvolver) -> Run:
     tv, sparsity = _penalties(parts)
     begin = partial(Admm, parts.operator(), weight=tv, sparsity=sparsity)
-    most = (parts.settings.iterations or 100) / (1 if tv or sparsity else max(parts.settings.strength, 0.03))
+    most = (parts.settings.iterations or 100) / (
+        1 if PRIORS[parts.settings.prior_name] else max(parts.settings.strength, 0.03)
+    )
     return _at_one_level(_stepping(begin, math.ceil(most), 1e-4))
 
 

@@ -1,4 +1,4 @@
-"""Makes a measurement like those that a camera was calibrated on, if it holds stray light or more noise.
+"""Makes a measurement like those that a camera was calibrated on, in focus, stray light and noise.
 
 A calibrated inverse, and still more a network, trusts each measurement as far as it could trust the pairs.
 """
@@ -15,11 +15,13 @@ from lensnet.solvers.conjugate import ConjugateGradients
 from lensnet.solvers.deconvolver import Deconvolver
 from lensnet.solvers.novelty import FINE, Novelty
 from lensnet.solvers.preconditioner import Preconditioner
+from lensnet.solvers.refocus import Refocus
 from lensnet.solvers.stray_light import StrayLight
 
 # Of the light, where the meters are well past their limit and where they are near it: less is the camera's own error.
 _LEAST_STRAY, _WELL_PAST = (0.02, 0.12), 1.5
-_FRAMES_BETWEEN = 25  # of a video, after one whose stray light was solved for
+_CLEARLY = 1.5  # the factor by which the meters fall when even light is truly there and is taken out
+_FRAMES_BETWEEN = 25  # of a video, after one whose distance or stray light was solved for
 _UNEXPLAINED = 2.0  # times the limit of stray light
 _OUTLIER = 8.0  # median residuals
 
@@ -32,18 +34,34 @@ class Mender:
     stray: Tensor | None = None
     error: Tensor | float = 0.0  # coarse, as the PSF is less well known so far out
     wait: int = 0
+    scale: float = 1.0  # of the PSF, at the scene's distance
+    frames: int = 0
 
     def __call__(self, measurement: Tensor, name: str) -> tuple[Tensor, dict[str, str]]:
         """Also each change that it made, with a sentence on it."""
+        refocus = self.inverse.kept(Refocus)
+        if self.frames % _FRAMES_BETWEEN == 0:
+            self.scale = refocus.find_scale(measurement)
+        self.frames += 1
+        if self.scale == 1:
+            return self._cleaned(measurement, name)
+        measurement, changes = self._cleaned(refocus.undone(measurement, self.scale), name)
+        sentence = (
+            f"{name} shows a scene {'nearer' if self.scale > 1 else 'further'} than the model's, and was refocused."
+        )
+        return measurement, {"refocused to another distance": sentence} | changes
+
+    def _cleaned(self, measurement: Tensor, name: str) -> tuple[Tensor, dict[str, str]]:
         camera, novelty, self.wait = self.inverse.camera, cast(Novelty, self.inverse.novelty), max(self.wait - 1, 0)
-        if novelty.stray(measurement) <= 1 and novelty.noise(camera, measurement).max() <= 1:
+        has_stray_light = bool(novelty.stray(measurement) > 1)
+        if not has_stray_light and novelty.noise(camera, measurement).max() <= 1:
             return measurement, {}
         # The field's light beyond white is solved as if it were exposed down, and its noise with it.
-        scale: Tensor | float = 1.0
-        if not self.inverse.exposes and novelty.stray(measurement) <= 1:
-            scale = find_exposure(camera, self._solved(measurement, 6).estimate * self.inverse.prior.support)
-        mended, changes = self._mended(measurement / scale, novelty, name)
-        return mended * scale, changes
+        exposure: Tensor | float = 1.0
+        if not (self.inverse.exposes or has_stray_light):
+            exposure = find_exposure(camera, self._solved(measurement, 6).estimate * self.inverse.prior.support)
+        mended, changes = self._mended(measurement / exposure, novelty, name)
+        return mended * exposure, changes
 
     def _mended(self, measurement: Tensor, novelty: Novelty, name: str) -> tuple[Tensor, dict[str, str]]:
         changes = {}
@@ -79,7 +97,11 @@ class Mender:
         return measurement if quieter is None else quieter, changes
 
     def _find_stray_light(self, measurement: Tensor, least: float) -> None:
-        stray, unexplained = self.inverse.kept(StrayLight).find(measurement)
+        stray, even, unexplained = self.inverse.kept(StrayLight).find(measurement)
+        meter = cast(Novelty, self.inverse.novelty).stray
+        # Some even light is found in any capture, and the model knows that much.
+        if meter(measurement - stray) > max(1, _CLEARLY * float(meter(measurement - stray - even))):
+            stray = stray + even
         self.stray = stray if stray.abs().mean() > least * measurement.abs().mean() else None
         self.wait, self.error = _FRAMES_BETWEEN, from_cosine(unexplained * (1 - self._frequencies() / FINE).relu())
 
@@ -108,19 +130,11 @@ class Mender:
     def _solved(self, measurement: Tensor, steps: int, noise: Tensor | None = None) -> ConjugateGradients:
         """Under the camera's own noise, unless another is given."""
         inverse, operator = self.inverse, self.inverse.kept(Deconvolver.operator)
-        prior, precondition = inverse.prior, cast(Preconditioner, inverse.preconditioner)
         if noise is None:
-            noise = inverse.camera.noise
-        else:
-            precondition = Preconditioner(len(noise), inverse.camera.field)
-            precondition.fit(operator, noise, prior.precision(), inverse.kept(_responses))
-        weights = prior.weights.of("natural")
-        solver = ConjugateGradients(
-            operator, measurement, noise=noise, prior=prior, weights=weights, precondition=precondition
-        )
-        for _ in range(steps):
-            solver.step()
-        return solver
+            return inverse.first_steps(operator, measurement, steps)
+        precondition = Preconditioner(len(noise), inverse.camera.field).to(noise)
+        precondition.fit(operator, noise, inverse.prior.precision(), inverse.kept(_responses))
+        return inverse.first_steps(operator, measurement, steps, (noise, precondition))
 
     def _frequencies(self) -> Tensor:
         return cosine_frequencies(self.inverse.camera.sensor).to(self.inverse.camera.noise)

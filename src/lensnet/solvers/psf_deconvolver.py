@@ -33,7 +33,7 @@ from lensnet.solvers.subject import SubjectDeconvolver
 
 # What `auto` assumes of a real camera, beyond its PSF. The values were chosen on DiffuserCam pairs.
 _MARGIN = 0.05  # of the frame: light from just outside it reaches the sensor too
-_CORNER_LOSS = 0.5  # every sensor sees oblique light more dimly
+CORNER_LOSS = 0.5  # every sensor sees oblique light more dimly
 _IDEAL_STEPS = 30  # a camera that is trusted further takes longer to invert
 _GAMMAS_MISFIT = 0.85  # undoing a gamma that is there leaves about half the misfit; one that is not, over all of it
 
@@ -116,8 +116,7 @@ class PsfDeconvolver(Reconstructor):
 
     def adapted_to(self, capture: Tensor, still: bool, linear: bool = False) -> Deconvolver:
         solver, settings = self.suited_to(capture), self.settings
-        free = (settings.method, settings.prior_name, settings.iterations) == ("auto", "natural", 0)
-        if free and math.prod(solver.camera.sensor) >= FEWEST_PIXELS:
+        if settings.adapts and math.prod(solver.camera.sensor) >= FEWEST_PIXELS:
             solver = self._adapted(capture, solver.camera.sensor, still, linear)
         if (size := size_of(capture)) != (working := solver.camera.sensor) and not settings.binning:
             note(f"Captures of {_text(size)} were binned to {_text(working)} for solving. To choose, pass --binning.")
@@ -196,13 +195,13 @@ class PsfDeconvolver(Reconstructor):
         camera = Camera.from_psf(psf, channels, binned_centre(size, working), _MARGIN * real, LEVEL)
         if real:
             distance = radial_offsets(working).square().sum(0)[None, None]
-            camera.assumed_falloff = 1 / (1 + _CORNER_LOSS * camera.to_field(distance)[0])
+            camera.assumed_falloff = 1 / (1 + CORNER_LOSS * camera.to_field(distance)[0])
         return self._around(camera, size, Deconvolver)
 
     def _around(self, camera: Camera, size: Size, kind: type[Deconvolver]) -> Deconvolver:
         """With the black of captures of `size`, the natural prior and these settings."""
         if (black := self.background if self.background.numel() else self.dark).numel():
-            camera.black = camera.binned(self._on_frame(black, size)[None].cpu())[0]
+            camera.black = camera.binned(self._black_on_frame(black, size)[None].cpu())[0]
         prior = Prior.natural(camera.field, camera.sensor, camera.framing.channels)
         return kind(camera, prior, replace(self.settings, binning=0))
 
@@ -218,6 +217,13 @@ class PsfDeconvolver(Reconstructor):
     def _on_frame(self, image: Tensor, size: Size) -> Tensor:
         """An image that goes with the PSF, on the whole frame of captures of `size`."""
         return centre(image, size) if self._cropped.get(size) else image
+
+    def _black_on_frame(self, black: Tensor, size: Size) -> Tensor:
+        """One that was cut as the PSF was has its usual level beyond the cut."""
+        if size_of(black) != size_of(self.point_source):
+            return black
+        level = black.flatten(1).median(1).values[:, None, None]
+        return self._on_frame(black - level, size) + level if self._cropped.get(size) else black
 
     def _is_cropped(self, capture: Tensor, mismatch: str) -> bool | None:
         """Whether the PSF has the capture's pixels on another frame, and not its frame at another resolution."""

@@ -146,7 +146,8 @@ class SelfCalibration:
 
 def _grey_and_binned(camera: Camera, factor: int) -> Camera:
     top, left, height, width = camera.layout.field
-    layout = replace(camera.layout, field=(-(-top // factor), -(-left // factor), height // factor, width // factor))
+    field = -(-top // factor), -(-left // factor), height // factor, width // factor
+    layout = replace(camera.layout, field=field, binning=1)
     psfs = resample_kernel(camera.psfs.mean(1, keepdim=True).cpu(), binned_size(size_of(camera.psfs), factor))
     return Camera(Framing.plain(binned_size(camera.sensor, factor), 1), layout, psfs=psfs)
 

@@ -72,7 +72,8 @@ class StackDeconvolver(PsfDeconvolver):
                 f"values, over the limit of {MOST_VOXELS // 10**6} million. Give a larger --binning, or fewer planes."
             )
         dark, cropped = self.point_source - self._less_dark(), self._cropped.get(size)
-        images = (self._on_frame(clean_psf(image - dark), size) if cropped else image - dark for image in self.stack)
+        images = (image - dark for image in self.stack)
+        images = (self._on_frame(clean_psf(image, len(image)), size) if cropped else image for image in images)
         planes = (clean_psf(shrink(image[None], working)[0], channels, floor=not cropped).cpu() for image in images)
         psfs = torch.stack(torch.broadcast_tensors(*planes))
         if (shifts := drifts(psfs)).any():

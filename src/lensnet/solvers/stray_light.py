@@ -22,10 +22,10 @@ from lensnet.solvers.preconditioner import Preconditioner
 from lensnet.solvers.prior import Prior
 
 # These were chosen on DiffuserCam captures with simulated objects beside the screen.
-_ROUNDS = (15, 3.0), (25, 2.0)  # to find the light, then to measure it: steps, and the factor on the camera's noise
+_ROUNDS = (15, 3.0), (12, 2.0), (25, 2.0)  # to find the light, outline it and measure it: steps, and a factor on noise
 _FAINTEST = 0.08, 0.15  # of white, and of the brightest: fainter light outside is the camera's own error
 _PEDESTAL = 0.05  # of the mean: light that falls evenly on the sensor
-_PSF_ERROR = 2.0  # out there, against that of one measured PSF
+_PSF_ERROR = 0.5  # out there, against that of one measured PSF
 
 
 class StrayLight:
@@ -39,8 +39,8 @@ class StrayLight:
         grey = replace(self.operator, inner=inverse.grey_operator())
         self.responses = Preconditioner(channels, size).to(power).responses(grey)
 
-    def find(self, measurement: Tensor) -> tuple[Tensor, Tensor]:
-        """Of one measurement: the part that is stray light, and the cosine coefficients that nothing explains.
+    def find(self, measurement: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Of one measurement: the light of objects outside, even light, and cosine coefficients that nothing explains.
 
         Left free, the surround would take up some of the field's own light. So it is solved again where it is lit.
         """
@@ -69,9 +69,9 @@ class StrayLight:
                 solver.step()
             light = solver.estimate
         room = solver.residual * pedestal / noise
-        return operator.outer(operator.outside * solver.estimate) + from_cosine(room), solver.residual - room
+        return operator.outer(operator.outside * solver.estimate), from_cosine(room), solver.residual - room
 
 
 def _lit(light: Tensor) -> Tensor:
     glow = cosine_blur(light.mean(1), 2.05)
-    return F.max_pool2d((glow > max(_FAINTEST[0], _FAINTEST[1] * float(glow.max()))).float(), 7, 1, 3)
+    return F.max_pool2d((glow > max(_FAINTEST[0], _FAINTEST[1] * float(glow.max()))).float(), 3, 1, 1)

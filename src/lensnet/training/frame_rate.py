@@ -45,8 +45,8 @@ def largest_at(fps: float, settings: LiteSettings, build: Callable[[LiteSettings
             return model
     height, width = model.module.camera.sensor
     error = TooSlowError(
-        f"On this machine the smallest network for this camera makes {rate:.0f} frames a second. Give a lower --fps, "
-        "or pairs with no calibrated camera, so that it can be fitted more coarsely."
+        f"On this machine the smallest network for this camera holds {rate // _SPARE:.0f} frames a second. "
+        "Lower --fps, or give pairs with no calibrated camera, so that it can be fitted more coarsely."
     )
     error.pixels = height * width * min(0.7 * rate / fps, 0.6)
     raise error

@@ -42,13 +42,13 @@ from lensnet.training.process_group import ProcessGroup
 from lensnet.training.recipes import Recipe, keep_above_start
 from lensnet.training.separable import separable_start, survey_separable
 from lensnet.training.settings import FEWEST_PIXELS
-from lensnet.training.sizing import describe_size
+from lensnet.training.sizing import SIMULATED_EPOCH, describe_size
 
 _CALIBRATION_SHARE = 0.4  # the most that it may take of the time
 _CLOSING_SECONDS = 6.0  # for saving and drawing
 _HARMLESS_LOSS = 0.05  # dB, from bfloat16
 _SIGNED = 32  # pairs or photographs whose content stands for their set's
-_SIMULATED_PAIRS = {"minutes": 400, "steps": 1, "epochs": 1000}  # for each unit of the budget
+_SIMULATED_PAIRS = {"minutes": 400, "steps": 1, "epochs": SIMULATED_EPOCH}  # for each unit of the budget
 
 
 @dataclass
@@ -117,7 +117,7 @@ class Job:
         convolves = self.recipe.needs_convolution(settings, self.network_settings)
         survey = survey_pairs(pairs, settings.most_pixels, convolves, known)
         if settings.start == "calibrated" and not convolves and survey.matcher is None:  # there is no camera to fit
-            batch_size = max(settings.batch_size, self.recipe.training["batch_size"])
+            batch_size = max(settings.batch_size, self.recipe.training.get("batch_size", 1))
             self.loss.settings = replace(settings, start="raw", batch_size=batch_size)
         return survey
 
@@ -149,7 +149,8 @@ class Job:
 
         own = settings.batch_size * settings.accumulation
         share = Share(self.seed, range(group.rank * own, (group.rank + 1) * own), group.size * own, settings.batch_size)
-        steps = self.budget.get("steps", self.budget.get("epochs", math.inf) * len(survey.training) / share.total)
+        epoch = min(len(survey.training), SIMULATED_EPOCH if survey.simulated else math.inf)
+        steps = self.budget.get("steps", self.budget.get("epochs", math.inf) * epoch / share.total)
         budget = Budget(math.ceil(steps) if steps < math.inf else steps, self.deadline - _CLOSING_SECONDS)
 
         def keep(run: Run) -> None:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from lensnet.evaluation.scoring import with_fitted_gain
 from lensnet.networks.gan import Discriminator
+from lensnet.networks.on_camera import OnCamera
 from lensnet.training.examples import Example
 from lensnet.training.loss import Loss, adversarial_losses
 from lensnet.training.optimizer import make_optimizers
@@ -23,7 +24,7 @@ class Learner:
         self.discriminator = None
         if settings.adversarial_weight:
             self.discriminator = self.trained["discriminator"] = Discriminator(channels, settings.discriminator_width)
-        if group.size > 1 and group.device.type == "cuda":
+        if group.size > 1 and group.device.type == "cuda" and not isinstance(network, OnCamera):  # its norms are frozen
             nn.SyncBatchNorm.convert_sync_batchnorm(network)
         self.trained.to(group.device)
         self.optimizers = [one for part in self.trained.values() for one in make_optimizers(part, settings)]

@@ -76,6 +76,10 @@ class Recipe:
             raise SettingsError(f"{source}: {method} is built on a camera, which cannot turn. Remove augment.")
         if self.needs == "camera" and training.start == "raw":
             raise SettingsError(f"{source}: {method} is built on a calibrated camera. Remove start.")
+        if values.get("start") == "calibrated" and (":" in method or own.get("separable")):
+            raise SettingsError(f"{source}: this {method} cannot stand on a calibrated camera. Remove start.")
+        if own.get("solver_share"):
+            raise SettingsError(f"{source}: training chooses solver_share at its end. Remove it.")
         return training, build_settings(type(self.network), asdict(self.network) | own, source)
 
 
@@ -197,7 +201,7 @@ def find_recipe(method: str) -> Recipe:
     sys.path.insert(0, here := str(Path.cwd()))
     try:
         make = getattr(importlib.import_module(module), function)
-    except (ImportError, AttributeError, ValueError) as error:
+    except (ImportError, AttributeError, TypeError, ValueError) as error:
         raise SettingsError(f"{method} cannot be imported: {error}. Give it as module:function.") from error
     finally:
         sys.path.remove(here)

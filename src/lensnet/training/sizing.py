@@ -34,7 +34,7 @@ _ON_CAMERA = {
 }
 _SIZES = "batch_size", "width", "depth", "frame_pixels", "most_pixels"
 _CHOSEN = {*_ON_CAMERA, *_SIZES, "start", "learning_rate", "calibration_rounds", "patched_share", "poses"}
-_SIMULATED_PAIRS = 1000  # to an epoch
+SIMULATED_EPOCH = 1000  # pairs
 
 Configure = Callable[[Mapping[str, Any]], tuple[TrainingSettings, Any]]  # the user's settings, over these defaults
 
@@ -52,7 +52,7 @@ def suited_settings(
         work = budget["minutes"] * cores * group.size
     else:
         examples = budget.get("steps", 0) * training.batch_size * training.accumulation * group.size
-        work = (examples + budget.get("epochs", 0) * (len(pairs) if pairs else _SIMULATED_PAIRS)) / _EXAMPLES_A_MINUTE
+        work = (examples + budget.get("epochs", 0) * (len(pairs) if pairs else SIMULATED_EPOCH)) / _EXAMPLES_A_MINUTE
     return batch | (_published_at(method, work) if method in NETWORKS else _lite_at(network, work))
 
 

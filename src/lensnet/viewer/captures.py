@@ -120,6 +120,8 @@ class Captures:
     def listing(self) -> list[dict[str, Any]]:
         with self._news:
             files = [one for one in self._found.values() if self._versions[one.id] not in self._removed]
+            given = {one.path for one in self._given.values()}
+            files = [one for one in files if one.path not in given]
             files += [one for one in self._given.values() if split_key(one.path)[0].exists()]
             entries = [
                 self._entry(file.id, label, file, self._versions.get(file.id) or file.version)

@@ -30,7 +30,7 @@ class View:
     """What one pane shows."""
 
     capture: str
-    method: str  # a solver, or the model's own, or "capture" or "scene" for those as they are
+    method: str  # a solver, or the model's own, or "capture", "psf" or "scene" for those as they are
     options: dict[str, Any] = field(default_factory=dict)
 
 

@@ -4,21 +4,23 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from lensnet.api.open_model import choose_section
 from lensnet.data.folders import stored_file
 from lensnet.data.pairs import scene_reader
 from lensnet.devices import enough_memory
-from lensnet.errors import LensnetError, SettingsError
+from lensnet.errors import LensnetError, SettingsError, note
 from lensnet.io.pixels import Image
 from lensnet.models.model import Continuity, Model
 from lensnet.models.volumes import count_planes
 from lensnet.optics.display import Display
+from lensnet.optics.framing import Box, scale_box
 from lensnet.optics.projection import Section
 from lensnet.optics.resampling import to_array, to_tensor
 from lensnet.viewer.captures import Shot
 from lensnet.viewer.controls import ADJUSTING, View, checked
+from lensnet.viewer.opened import OWN_METHOD
 from lensnet.viewer.previews import at_full_range, data_url
 from lensnet.viewer.workbench import Workbench, working
 
@@ -110,6 +112,8 @@ class Pane:
         if self._made is None or self._made[0] != key:
             self._made = key, bench.model(whole), Continuity()
         _, model, past = self._made
+        if bench.dark and view.method == OWN_METHOD:
+            note("This model keeps the black that it was made with, so the dark frame is not used.")
         model.section = choose_section(options, replace(model, section=Section()))
         # A file's picture must be the one that its command gives, so only live frames start from the last.
         name = shot.file.name if shot.file else "The frame"
@@ -124,6 +128,8 @@ class Pane:
             raise SettingsError("This capture has no true scene. Add one.")
         scene = scene_reader([stored := stored_file(file.path)])(stored)
         options, model = checked(view.options, ADJUSTING), self.bench.require_camera().model
-        display = Display(options.get("crop", False), gamma=options.get("gamma", 1))
+        saved, size = model.display.crop_box, model.framing.picture_size(to_tensor(self.bench.image(shot)))
+        own_box = scale_box(cast(Box, saved), size, scene.shape[:2]) if saved else ()
+        display = Display(options.get("crop", False), gamma=options.get("gamma", 1), crop_box=own_box)
         box = model.view(to_tensor(self.bench.image(shot))[None], scene.shape[:2]) if display.crop else None
         return to_array(display.apply(to_tensor(scene), box))

@@ -50,7 +50,7 @@ def place(bench: Workbench, files: list[Given], role: Role | Literal["guess"], c
             has_model |= admit(file, "camera")
         elif _is_in(file, "lensed"):
             scenes[name.parent.parent / "lensless" / name.stem] = file
-        elif name.parent in of_pairs and name.stem.lower() != "psf":  # a dark frame, a first look
+        elif name.parent in of_pairs and "psf" not in name.stem.lower():  # a dark frame, a first look
             bench.discard(file)
         else:
             admit(file, "capture")
@@ -74,8 +74,8 @@ def take(bench: Workbench, feed: Feed, role: Role) -> dict[str, Any]:
     """A PSF or a dark frame is the mean of several frames, since its noise would be in every picture."""
     mean = feed.average(1 if role == "capture" else _MOST_AVERAGED, _AVERAGING_SECONDS)
     stem = {"camera": "psf", "capture": "frame"}.get(role, role)
-    path = next(path for n in itertools.count(1) if not (path := bench.scratch / f"{stem}-{n}.npy").exists())
-    write_image(path, mean)
+    path = next(path for n in itertools.count(1) if not (path := bench.scratch / f"{stem}-{n}.tiff").exists())
+    write_image(path, mean, linear=True)  # a TIFF names its axes, whatever those of the camera's files are
     return place(bench, [Given(path, str(path))], role, "")
 
 

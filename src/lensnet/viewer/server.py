@@ -11,15 +11,16 @@ from typing import Unpack
 
 import numpy as np
 
-from lensnet.api.open_model import choose_reader
+from lensnet.api.open_model import capture_reader, choose_reader
 from lensnet.errors import SettingsError, import_extra
 from lensnet.io.files import PathLike
 from lensnet.io.reading import Reader
 from lensnet.live.feed import Feed
 from lensnet.live.opening import SIMULATED, open_source
 from lensnet.live.simulated import Slideshow
+from lensnet.models.loading import load
 from lensnet.models.model import Model
-from lensnet.models.sources import Psf, open_psf
+from lensnet.models.sources import Psf, is_model_file, open_psf
 from lensnet.options import ViewOptions, takes_options
 from lensnet.viewer.captures import Given
 from lensnet.viewer.workbench import Workbench
@@ -44,13 +45,17 @@ def view(
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         scratch, feed = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="lensnet-"))), None
         simulated = isinstance(live := options.get("camera"), str) and live == SIMULATED
+        given, reader = options.get("model", options.get("psf")), choose_reader(options)
+        camera = None if given is None else _as_file(given, reader, scratch)
         if live is not None:
-            feed = stack.enter_context(Feed(Slideshow() if simulated else open_source(live, choose_reader(options))))
+            if camera and is_model_file(camera.path):
+                reader = capture_reader(options, load(camera.path, device="cpu"))
+            feed = stack.enter_context(Feed(Slideshow() if simulated else open_source(live, reader)))
             feed.wait_for(lambda frame: True, _FIRST_FRAME_SECONDS)
             feed.require_running()
         bench = Workbench(scratch, options, feed)
-        if (camera := options.get("model", options.get("psf"))) is not None:
-            bench.set_camera(_as_file(camera, choose_reader(options), scratch))
+        if camera:
+            bench.set_camera(camera)
         elif simulated:
             bench.add_sample_camera(captures=False)
         for path in [inputs] if isinstance(inputs, str | os.PathLike) else inputs or []:

@@ -85,6 +85,8 @@ class Workbench:
 
     def set_camera(self, file: Given) -> None:
         self._earlier, self.camera = self.camera, self._open(file, self.reading)
+        if self.camera.model.reader != (self._earlier.model.reader if self._earlier else Reader(**self.reading)):
+            self.captures.read_anew()
         self._changed()
 
     def set_dark(self, file: Given | None) -> None:
