@@ -1,4 +1,4 @@
-"""Draws the README's picture.
+"""Draws the picture of docs/training.md.
 
 python scripts/figures.py TEST_PAIRS PSF CALIBRATED_MODEL TRAINED_MODEL
 """

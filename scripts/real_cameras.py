@@ -1,9 +1,11 @@
 """Draws the default picture of other people's cameras beside the quick one, and a Wiener filter and ADMM tuned by eye.
 
     python scripts/real_cameras.py CAMERAS docs/cameras.jpg [--released SRC]
+    python scripts/real_cameras.py CAMERAS docs/front.jpg --front
 
 CAMERAS holds a folder for each row; docs/psf.md names their sources. With --released, the source folder of an earlier
-version, its default takes the place of the quick picture.
+version, its default takes the place of the quick picture. --front draws the README's picture: five captures, over
+their default pictures.
 """
 
 import argparse
@@ -45,10 +47,22 @@ def released_picture(source: Path, capture: Path, psf: Path) -> np.ndarray:
         return np.load(folder / "picture.npy")
 
 
-def cell(picture: np.ndarray, across: float) -> Image.Image:
+def cell(picture: np.ndarray, camera: str) -> Image.Image:
+    across = 0.64 if camera == "tape" else 0.5
     image = Image.fromarray(np.uint8(255 * np.broadcast_to(picture, (*picture.shape[:2], 3)) + 0.5))
     x, y, half = across * image.width, image.height / 2, SHOWN * image.height / 2
     return image.resize((CELL - 2, CELL - 2), Image.Resampling.LANCZOS, (x - half, y - half, x + half, y + half))
+
+
+def draw_front(cameras: Path, output: Path) -> None:
+    names = list(CAMERAS)[:5]
+    sheet = Image.new("RGB", (len(names) * CELL, 2 * CELL), "white")
+    for column, name in enumerate(names):
+        capture, psf = (cameras / name / file for file in CAMERAS[name][:2])
+        blur = lensnet.Reader()(capture)
+        for row, image in enumerate((blur / blur.max(), lensnet.reconstruct(capture, psf=psf))):
+            sheet.paste(cell(image, name), (column * CELL, row * CELL))
+    sheet.save(output, quality=88)
 
 
 def main() -> None:
@@ -56,8 +70,11 @@ def main() -> None:
     parser.add_argument("cameras", type=Path)
     parser.add_argument("output", type=Path)
     parser.add_argument("--released", type=Path)
+    parser.add_argument("--front", action="store_true")
     options = parser.parse_args()
     warnings.simplefilter("ignore", lensnet.LensnetWarning)
+    if options.front:
+        return draw_front(options.cameras, options.output)
     headings = "default", "default of 0.1.0" if options.released else "--iterations 15", "wiener, tuned", "admm, tuned"
     sheet = Image.new("RGB", (len(headings) * CELL, HEADING + len(CAMERAS) * CELL), "white")
     draw = ImageDraw.Draw(sheet)
@@ -76,7 +93,7 @@ def main() -> None:
             ),
         ]
         for column, picture in enumerate(pictures):
-            sheet.paste(cell(picture, 0.64 if name == "tape" else 0.5), (column * CELL, HEADING + row * CELL))
+            sheet.paste(cell(picture, name), (column * CELL, HEADING + row * CELL))
         draw.text((4, HEADING + row * CELL + 2), name, "white", font_size=12)
     sheet.save(options.output, quality=85)
 

@@ -9,11 +9,12 @@ import torch
 import lensnet
 from lensnet.devices import seeded
 from lensnet.errors import LensnetWarning, SettingsError
+from lensnet.onnx_file import _Whole
 from lensnet.optics.camera import Camera
 from lensnet.optics.fourier import circular_blur
 from lensnet.optics.operators import polynomial_windows
 from lensnet.optics.point_source import psf_convolution
-from lensnet.optics.resampling import centre, to_array
+from lensnet.optics.resampling import centre, to_array, to_tensor
 from lensnet.simulation.captures import Sensor
 from lensnet.simulation.masks import contour_psf, diffuser_psf, random_aperture_psf
 from lensnet.simulation.scenes import procedural_scene
@@ -143,6 +144,8 @@ def test_a_gamma_is_undone_where_there_is_one():
     ]
     with pytest.warns(LensnetWarning, match="gamma"):
         assert gain_over_the_quick_picture(*encoded, scene) > 2
+    exported = _Whole(lensnet.open_model(psf=encoded[1]), to_tensor(encoded[0] / np.float32(255))[None], typical=True)
+    assert exported.module.encoded
     with warnings.catch_warnings(action="error"):
         lensnet.reconstruct(encoded[0], psf=encoded[1], linear=True)
         lensnet.reconstruct(np.uint8(255 * capture + 0.5), psf=np.uint8(255 * psf + 0.5))

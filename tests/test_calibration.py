@@ -110,7 +110,7 @@ def test_a_psf_and_one_pair_beat_the_psf_alone(camera):
 
 def test_one_dark_real_pair_does_not_spoil_its_psf(shared, tmp_path):
     folder = shared / "data/diffusercam"
-    captures, scenes = read_all(folder / "train", 6)
+    captures, scenes = read_all(folder / "train", 12)
     lensnet.calibrate((captures[2:3], scenes[2:3]), tmp_path / "m.safetensors", psf=folder / "psf.png")
     options = {"pairs": (captures[3:], scenes[3:]), "fit_gain": True, "region": (60, 62, 210, 380)}
     alone = lensnet.evaluate(psf=folder / "psf.png", **options).region.psnr

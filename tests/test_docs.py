@@ -9,7 +9,9 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
+import cv2
 import flatcam
 import numpy as np
 import pytest
@@ -98,7 +100,7 @@ def test_research(follow):
     assert "| lensnet-lite |" in Path("bench/table.md").read_text(encoding="utf-8")
 
 
-def test_deployment_needs_no_pytorch(follow, camera, trained):
+def test_deployment_needs_no_pytorch(follow, camera, trained, monkeypatch):
     pytest.importorskip("onnxruntime")
     model = lensnet.load(trained)
     model.module.settings = replace(model.module.settings, solver_iterations=3)  # each one takes seconds to export
@@ -109,6 +111,15 @@ def test_deployment_needs_no_pytorch(follow, camera, trained):
     without = "import sys; sys.modules.update(torch=None, lensnet=None)\n"
     subprocess.run([sys.executable, "-c", without + blocks("deploy.md", "python")[1]], check=True)
     assert np.abs(read_image("picture.png") - model("capture.tif")).max() < 0.003
+
+    frame, shown, pi = cv2.imread("capture.tif"), [], Mock()
+    pi.Picamera2().capture_array.return_value = frame
+    monkeypatch.setitem(sys.modules, "picamera2", pi)
+    monkeypatch.setattr(cv2, "waitKey", lambda _: len(shown) - 1)
+    monkeypatch.setattr(cv2, "imshow", lambda _, picture: shown.append(picture))
+    exec(blocks("deploy.md", "python")[2], {})
+    assert pi.Picamera2().create_still_configuration.call_args.kwargs["main"]["size"] == frame.shape[1::-1]
+    assert likeness(shown[0][..., ::-1], read_image("picture.png")) > 0.95
 
 
 def test_the_configuration(tmp_path):

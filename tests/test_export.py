@@ -13,12 +13,11 @@ onnxruntime = pytest.importorskip("onnxruntime")
 STORED = Path(__file__).parent / "stored"
 
 
-@pytest.mark.parametrize("fft_size", [(12, 16), (11, 15)])
-def test_matrix_products_are_the_fourier_transform(fft_size):
-    images = torch.randn(2, 7, 9)
-    spectrum = MatrixSpectrum.of(images, fft_size)
-    assert torch.allclose(torch.complex(spectrum.real, spectrum.imag), torch.fft.rfft2(images, fft_size), atol=1e-4)
-    assert torch.allclose(spectrum.inverse(fft_size, (7, 9)), images, atol=1e-5)
+@pytest.mark.parametrize("fft_size", [(12, 16), (11, 15), (15, 13), (24, 40)])
+def test_matrix_products_convolve_as_the_fourier_transform_does(fft_size):
+    images, gains = torch.randn(2, 3, 7, 9), torch.fft.rfft2(torch.randn(3, *fft_size))
+    expected = torch.fft.irfft2(torch.fft.rfft2(images, fft_size) * gains, fft_size)[..., :10, :11]
+    assert torch.allclose((MatrixSpectrum.of(images, fft_size) * gains).inverse((10, 11)), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("method", ["lensnet", "udn"])

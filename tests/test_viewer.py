@@ -309,10 +309,10 @@ def test_a_live_camera_gives_its_psf_dark_frame_and_newest_picture(page, serve, 
     page.goto(serve(camera=frames))
     expect(page.locator("#main")).to_have_js_property("naturalWidth", 55)
     page.click("button:text('Take PSF')")
-    expect(page.locator("#camera-name")).to_have_text("psf-1.npy")
+    expect(page.locator("#camera-name")).to_have_text("psf-1.tiff")
     shown[0] = 0 * shown[0]
     page.click("text=Take dark frame")
-    expect(page.locator("#dark-name")).to_have_text("dark-1.npy")
+    expect(page.locator("#dark-name")).to_have_text("dark-1.tiff")
 
     shown[0] = read_image("capture.png")
     page.click("text=Keep frame")

@@ -20,21 +20,25 @@ from lensnet.optics.separable import SeparableCamera
 from lensnet.simulation.captures import Simulator
 from lensnet.simulation.scenes import procedural_scene
 from lensnet.solvers.deconvolver import SOLVERS, Deconvolver
+from lensnet.solvers.psf_deconvolver import PsfDeconvolver
 
 LEAST_AGREEMENT = 60.0  # dB
 _CPU = ["CPUExecutionProvider"]
 
 
 class _Whole(nn.Module):
-    def __init__(self, model: Model, captures: Tensor) -> None:
+    def __init__(self, model: Model, captures: Tensor, typical: bool) -> None:
         super().__init__()
-        self.module, self.display = copy.deepcopy(model.module).cpu().suited_to(captures), model.display
+        source = copy.deepcopy(model.module).cpu()
+        if typical and type(source) is PsfDeconvolver and not model.display.linear:
+            source, _ = source.for_files_like(captures[:1])
+        self.module, self.display = source.suited_to(captures), model.display
         self.size, self.exposure = model.framing.picture_size(captures), model.exposure
         self.view = model.module.field_of_view(self.size)
 
     def forward(self, captures: Tensor) -> Tensor:
-        camera = self.module.camera
-        *_, (_, light) = self.module.steps(*camera.preprocess(captures / self.exposure if self.exposure else captures))
+        camera, captures = self.module.camera, captures / self.exposure if self.exposure else captures
+        *_, (_, light) = self.module.steps(*self.module.preprocess(captures))
         light = light / colour_cast(camera, light) if self.display.white_balance else light
         exposure = light.new_ones(()) if self.exposure else find_exposure(camera, light)
         pictures = self.module.develop(light, None if self.display.linear else exposure, self.size)
@@ -55,8 +59,9 @@ def require_exportable(model: Model, typical: bool) -> None:
 @torch.no_grad()
 def write_onnx(model: Model, path: Path, captures: Tensor, typical: bool) -> float:
     """Returns how closely, in dB, ONNX Runtime follows PyTorch on three `captures`. A file that does not is dropped."""
-    runtime, onnx, _ = (import_extra(name, "export", "Exporting") for name in ("onnxruntime", "onnx", "onnxscript"))
-    whole = _Whole(model, captures).eval()
+    names = "onnxruntime", "onnxscript", "onnx_ir", "onnx_ir.passes.common"
+    runtime, _, ir, passes = (import_extra(name, "export", "Exporting") for name in names)
+    whole = _Whole(model, captures, typical).eval()
     if typical and isinstance(solver := whole.module, Deconvolver) and not solver.preconditioner:
         solver.settle_noise(solver.preprocess(captures[:1])[0])
     expected = whole(captures)  # this also computes all that does not depend on the capture
@@ -78,10 +83,11 @@ def write_onnx(model: Model, path: Path, captures: Tensor, typical: bool) -> flo
         folding.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         folding.optimized_model_filepath, folding.log_severity_level = str(partial), 3
         runtime.InferenceSession(traced.SerializeToString(), folding, _CPU)
-        graph = onnx.load(partial, "protobuf")
-        del graph.opset_import[:]  # it lists the runtime's own sets too, which others refuse
-        graph.opset_import.extend(traced.opset_import)
-        onnx.save(graph, partial, "protobuf")
+        folded = ir.load(partial, "protobuf")
+        for domain in folded.opset_imports.keys() - {one.domain for one in traced.opset_import}:
+            del folded.opset_imports[domain]  # the runtime's own, which others refuse
+        passes.DeduplicateHashedInitializersPass()(folded)
+        ir.save(folded, partial, "protobuf")
         session = runtime.InferenceSession(partial, providers=_CPU)
         parts = [session.run(None, {"captures": part.numpy()})[0] for part in captures.split([1, 2])]
         agreement = float(psnr(torch.cat([torch.from_numpy(part) for part in parts]), expected).min())

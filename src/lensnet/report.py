@@ -25,7 +25,7 @@ _WIDEST = 640  # pixels that a panel can show
 
 def draw_report(model: Model, pairs: Pairs, path: Path, title: str) -> None:
     pairs = pairs.spread(_COLUMNS)
-    shows_camera = "prediction_errors" in model.provenance
+    shows_camera = "prediction_errors" in model.provenance and not model.module.camera.layout.nominal
     height, width = model.framing.scene_size
     rows = 5 if shows_camera else 4
     figure = Figure(figsize=(13, rows * (3 * min(max(height / width, 0.5), 1) + 0.45)), layout="constrained")

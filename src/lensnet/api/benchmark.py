@@ -107,7 +107,7 @@ def benchmark(
             return kept
         try:
             method = make(name, report)
-            return group.from_leader(lambda: _score(name, method, testing, place, perceptual, report))
+            return group.from_leader(lambda: _score(name, method, testing, reader.axes, place, perceptual, report))
         except Exception as error:  # an outside method may raise anything
             return Row(name, error=str(error) if isinstance(error, LensnetError) else repr(error))
 
@@ -207,12 +207,15 @@ def _examples(testing: Pairs) -> dict[Pair, str]:
     return dict(zip(testing.spread(len(_EXAMPLES)).items, _EXAMPLES, strict=False))
 
 
-def _score(name: str, method: Model | Path, testing: Pairs, place: Path, lpips: Lpips | None, report: Reporter) -> Row:
+def _score(
+    name: str, method: Model | Path, testing: Pairs, axes: str, place: Path, lpips: Lpips | None, report: Reporter
+) -> Row:
     """`method` is a model, or a folder of predictions. A few of its pictures are kept."""
     seconds, examples = [], _examples(testing)
 
     def watched() -> Comparisons:
-        for pair, made in predicted(method, testing) if isinstance(method, Path) else reconstructed(method, testing):
+        comparisons = predicted(method, testing, axes) if isinstance(method, Path) else reconstructed(method, testing)
+        for pair, made in comparisons:
             if isinstance(made, Comparison):
                 seconds.append(made.seconds)
                 if pair in examples:

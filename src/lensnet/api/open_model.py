@@ -25,7 +25,7 @@ from lensnet.solvers.stack_deconvolver import at_distances
 def choose_reader(options: Mapping[str, Any], own: Reader | None = None) -> Reader:
     """The given one, or else a model's `own`, with the options that are given one by one."""
     given = among(options, Reader)
-    levels = {"black_level": 0.0, "white_level": 0.0} if str(given.get("bayer")).lower() == "none" else {}
+    levels = {"black_level": 0.0, "white_level": 0.0} if given.get("bayer", "").lower() == "none" else {}
     return replace(options.get("reader") or own or Reader(), **levels | given)
 
 

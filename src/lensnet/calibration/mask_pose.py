@@ -16,7 +16,7 @@ from lensnet.budget import Progress, Reporter
 from lensnet.optics.camera import Camera
 from lensnet.optics.fourier import Size, size_of
 from lensnet.optics.point_source import imprint
-from lensnet.optics.resampling import MOST_PIXELS, binned_size, binning_for, pixel_centres, sample, shrink
+from lensnet.optics.resampling import MOST_PIXELS, binning_for, pixel_centres, sample, shrink, within
 from lensnet.solvers.deconvolver import Deconvolver, SolverSettings
 from lensnet.solvers.prior import LEVEL, Prior
 from lensnet.solvers.total_variation import differences
@@ -108,7 +108,7 @@ def _off_centre(profile: Tensor) -> float | None:
 @torch.no_grad()
 def _solve(pose: Pose, pattern: Tensor, capture: Tensor, most_pixels: int, steps: int = 10) -> tuple[Tensor, Tensor]:
     """The light, and what it leaves unexplained."""
-    size = binned_size(size_of(capture), binning_for(size_of(capture), most_pixels))
+    size = within(size_of(capture), most_pixels)
     psf = shrink(pose(pattern, size_of(capture))[None], size)[0]
     camera = Camera.from_psf(psf / psf.sum().clamp(min=1e-20), 1, margin=_MARGIN, level=LEVEL)
     solver = Deconvolver(camera, Prior.natural(camera.field, camera.sensor, 1), SolverSettings(iterations=steps))

@@ -18,6 +18,7 @@ from lensnet.optics.resampling import (
     to_array,
     to_tensor,
     usual_channels,
+    within,
 )
 
 _SMALLEST_SIDE = 16
@@ -57,7 +58,7 @@ def read_stack(pairs: Pairs, most_pixels: int) -> Stack:
         raise PairsError(f"{pairs.source} has images of under {_SMALLEST_SIDE} pixels a side. Give larger frames.")
     binning, small = (
         binning_for(capture_size, most_pixels),
-        binned_size(scene_size, binning_for(scene_size, most_pixels)),
+        within(scene_size, most_pixels),
     )
     bands = usual_channels(first[0].shape[1])
     captures = torch.empty(len(pairs), bands, *binned_size(capture_size, binning))

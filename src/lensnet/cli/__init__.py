@@ -1,6 +1,7 @@
 """The command line: parsing and presentation."""
 
 import ctypes
+import gc
 import io
 import os
 import platform
@@ -14,6 +15,7 @@ from lensnet.errors import LensnetError
 
 
 def main() -> None:
+    gc.disable()  # until the command is imported
     _keep_freed_memory()
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so temporary files are removed
     os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")  # a file that it cannot decode gets our message

@@ -1,5 +1,6 @@
 """Each command is a call of the Python function of the same name, with its options as keywords."""
 
+import gc
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -39,11 +40,20 @@ def command(function: Callable[..., None]) -> None:
     app.command(function.__name__.removesuffix("_checkpoint"))(function)
 
 
-def _call(function: str, *arguments: object, **options: Any) -> Any:
+def _imported(name: str) -> Any:
+    """`main` holds the garbage collector until now: searching PyTorch's objects is a third of the start."""
+    function = getattr(lensnet, name)
+    if not gc.isenabled():
+        gc.freeze()
+        gc.enable()
+    return function
+
+
+def _call(name: str, *arguments: object, **options: Any) -> Any:
     from lensnet.devices import enough_memory
 
     with display.progress_bar() as progress, enough_memory():
-        return getattr(lensnet, function)(*arguments, **options, progress=progress)
+        return _imported(name)(*arguments, **options, progress=progress)
 
 
 def _show_version(asked: bool) -> None:
@@ -162,7 +172,7 @@ def import_checkpoint(
     **options: Unpack[declared.ImportOptions],
 ) -> None:
     """Convert a checkpoint of the authors' code to a model file."""
-    lensnet.import_checkpoint(checkpoint, output, **options)
+    _imported("import_checkpoint")(checkpoint, output, **options)
     colours, way_up = "BGR" if options["bgr"] else "RGB", "upside down" if options["upside_down"] else "upright"
     display.say(f"Wrote {output}, taking its training data as {colours} and {way_up}.")
     if not options["bgr"]:
@@ -187,7 +197,7 @@ def info(
     **options: Unpack[declared.Reading],
 ) -> None:
     """Describe a model file, an image, a video or a set of pairs."""
-    display.show_description(lensnet.info(path, **options))
+    display.show_description(_imported("info")(path, **options))
 
 
 @command
@@ -196,4 +206,4 @@ def view(
     **options: Unpack[declared.ViewOptions],
 ) -> None:
     """Try methods and settings on a page in the browser."""
-    lensnet.view(inputs, ready=display.show_address, **options)
+    _imported("view")(inputs, ready=display.show_address, **options)

@@ -11,7 +11,7 @@ from torch import Tensor
 from lensnet.errors import PairsError, note
 from lensnet.optics.fourier import Size, size_of
 from lensnet.optics.framing import Box, lies_within, padded, scale_box
-from lensnet.optics.resampling import binned_size, binning_for, resize
+from lensnet.optics.resampling import resize, within
 
 MOST_VIEWS = 4  # OpenCV matches so many channels at once
 _LIKE = 0.4  # a correlation: DigiCam's pictures have over 0.5 with their photographs, and up to 0.3 with others
@@ -85,7 +85,7 @@ class _Level:
 
     def __init__(self, views: Views, most_pixels: int) -> None:
         frame = size_of(views[0][0])
-        self.size = binned_size(frame, binning_for(frame, most_pixels))
+        self.size = within(frame, most_pixels)
         self.side = math.sqrt(math.prod(self.size))
         pictures, photographs = (
             np.dstack([resize(image.mean(1, keepdim=True), self.size)[0, 0] for image in side])

@@ -34,7 +34,11 @@ def encode_image(image: Image, suffix: str, *, deep: bool = False, linear: bool 
     buffer, bands = io.BytesIO(), np.atleast_3d(image).shape[2]
     if suffix == ".npy":
         np.save(buffer, image)
-    elif suffix != ".png" and (linear or bands not in (1, 3)):  # OpenCV would make a fourth band alpha
+    elif suffix == ".png":
+        import imagecodecs  # its encoder is over twice as fast as OpenCV's
+
+        return bytes(imagecodecs.png_encode(_counts(image, deep), level=1, filter="up"))
+    elif linear or bands not in (1, 3):  # OpenCV would make a fourth band alpha
         import tifffile
 
         pixels = np.asarray(image, np.float32) if linear else (image.clip(0, 1) * 65535).round().astype(np.uint16)
@@ -44,7 +48,7 @@ def encode_image(image: Image, suffix: str, *, deep: bool = False, linear: bool 
         else:
             tifffile.imwrite(buffer, pixels, photometric=colours, planarconfig="contig")
     else:
-        return cv2.imencode(suffix, to_bgr(image, deep=deep or suffix != ".png"))[1].tobytes()
+        return cv2.imencode(suffix, to_bgr(image, deep=True))[1].tobytes()
     return buffer.getvalue()
 
 
@@ -62,9 +66,13 @@ def encode_volume(volume: Image, suffix: str) -> bytes:
 
 def to_bgr(image: Image, *, deep: bool = False) -> np.ndarray:
     """Rounded and clipped integers, in OpenCV's order."""
-    scale, kind = (65535, cv2.CV_16U) if deep else (255, cv2.CV_8U)
-    pixels = cv2.addWeighted(image, scale, image, 0, 0, dtype=kind)
+    pixels = _counts(image, deep)
     return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+
+
+def _counts(image: Image, deep: bool) -> np.ndarray:
+    scale, kind = (65535, cv2.CV_16U) if deep else (255, cv2.CV_8U)
+    return cv2.addWeighted(image, scale, image, 0, 0, dtype=kind)
 
 
 def lossless_suffix(channels: int) -> str:

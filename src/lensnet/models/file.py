@@ -28,7 +28,7 @@ def write_model_file(
     }
     if not _finite(tensors):
         raise ModelFileError(f"{path} was not written: its weights hold NaN or infinite values. Train again.")
-    text = json.dumps({"format": FORMAT_VERSION, **description}, allow_nan=False)
+    text = json.dumps(description | {"format": FORMAT_VERSION}, allow_nan=False)
     content = safetensors.torch.save(tensors, {"lensnet": text, "crc32": _checksum(text, tensors)})
     write_atomically(path, content, overwrite=overwrite)
 

@@ -105,8 +105,8 @@ def develop(
         detail, surround = camera.output_correction  # what all scenes share: a screen's edge, texture and surround
         pictures = detail * pictures + surround * camera.visible(light).mean((2, 3), keepdim=True)
     # Enlarging is several times faster with the channels last, which is also how files want them.
-    pictures = resize(pictures.contiguous(memory_format=torch.channels_last), size)
-    return pictures.clamp(0, None if exposure is None else 1)
+    pictures = resize(pictures.clone(memory_format=torch.channels_last), size)
+    return pictures.clamp_(0, None if exposure is None else 1)
 
 
 def _white_light(camera: Camera) -> Tensor | float:

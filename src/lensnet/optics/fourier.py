@@ -85,13 +85,14 @@ def to_spectrum(images: Tensor, fft_size: Size) -> Tensor:
     """`rfft2` at an FFT size, without transforming the rows of zeros. Memory runs column by column."""
     if torch.compiler.is_exporting():
         return cast(Tensor, MatrixSpectrum.of(images, fft_size))
-    return torch.fft.fft(torch.fft.rfft(images, fft_size[1]), fft_size[0], dim=-2)
+    columns = torch.fft.rfft(images, fft_size[1]).mT
+    return torch.fft.fft(columns, fft_size[0]).mT
 
 
 def from_spectrum(spectrum: Tensor, fft_size: Size, size: Size) -> Tensor:
     """A corner of `irfft2`, without transforming the rows that are cut away."""
     if isinstance(spectrum, MatrixSpectrum):
-        return spectrum.inverse(fft_size, size)
+        return spectrum.inverse(size)
     rows = torch.fft.ifft(spectrum, dim=-2)[..., : size[0], :]
     return torch.fft.irfft(rows, fft_size[1])[..., : size[1]]
 

@@ -19,7 +19,7 @@ from lensnet.optics.fourier import (
 )
 from lensnet.optics.framing import Box
 from lensnet.optics.operators import Convolution
-from lensnet.optics.resampling import binned_size, binning_for, match_channels, shrink
+from lensnet.optics.resampling import match_channels, shrink, within
 
 _INSPECTED_PIXELS = 100_000
 
@@ -90,10 +90,11 @@ def cropped_kernel(psf: Tensor, centre: tuple[float, float] | None, margin: floa
 def psf_faults(image: Tensor) -> list[str]:
     """Sentences on a C x H x W photograph of a point source."""
     faults = []
-    values = image[:, :: max(image.shape[1] // 1000, 1)].flatten()
+    step = max(min(size_of(image)) // 700, 1)
+    values = image[:, ::step, ::step].flatten()
     darkest, brightest = values.aminmax()
-    clipped = int((values == brightest).sum())
-    two_level = clipped + int((values == darkest).sum()) == len(values)  # a drawn mask
+    clipped = int((values == brightest).count_nonzero())
+    two_level = clipped + int((values == darkest).count_nonzero()) == len(values)  # a drawn mask
     if clipped > 8 and not two_level and (share := clipped * (brightest - darkest) / (values - darkest).sum()) > 0.01:
         faults.append(
             f"The PSF is saturated: {float(share):.0%} of its light is in clipped pixels. "
@@ -131,7 +132,7 @@ def imprint(psf: Tensor, capture: Tensor) -> float:
 
     Each frequency of a capture is the PSF's times the scene's, so their powers rise and fall together at any shift.
     """
-    size = binned_size(size_of(capture), binning_for(size_of(capture), _INSPECTED_PIXELS))
+    size = within(size_of(capture), _INSPECTED_PIXELS)
     first, second = (speckle(shrink(image[None], size), 0, 0.75, 48)[0] for image in (psf, capture))
     return float(first @ second) * math.sqrt(len(first))
 
@@ -174,5 +175,5 @@ def is_dark(capture: Tensor, psf: Callable[[], Tensor | None]) -> bool:
 
 
 def _inspected(image: Tensor) -> Tensor:
-    size = binned_size(size_of(image), binning_for(size_of(image), _INSPECTED_PIXELS))
+    size = within(size_of(image), _INSPECTED_PIXELS)
     return clean_psf(shrink(image[None], size)[0], channels=1)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from lensnet.optics.fourier import cosine_filter, cosine_frequencies, fast_length, size_of
 from lensnet.optics.framing import crop
-from lensnet.optics.resampling import binned_size, binning_for, radial_offsets, shrink
+from lensnet.optics.resampling import radial_offsets, shrink, within
 
 _INSPECTED_PICTURES, _INSPECTED_PIXELS = 16, 40_000
 # A correlation of detail. Across the DiffuserCam's field it is over 0.9, and between unlike patterns about 0.1.
@@ -21,7 +21,7 @@ def is_field(pictures: Sequence[Tensor]) -> bool:
     some = inspected(pictures)
     if len(some) < 2 or len({picture.shape for picture in some}) > 1:
         return False
-    size = binned_size(size_of(some[0]), binning_for(size_of(some[0]), _INSPECTED_PIXELS))
+    size = within(size_of(some[0]), _INSPECTED_PIXELS)
     shifts = find_shifts([shrink(picture[None], size)[0] for picture in some]) / torch.tensor(size)
     found = shifts[~shifts[:, 0].isnan()]
     return 2 * len(found) > len(some) and bool(torch.pdist(found).quantile(0.5) > LEAST_SPREAD)

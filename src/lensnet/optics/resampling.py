@@ -46,7 +46,15 @@ def binned_size(size: Size, factor: int) -> Size:
     return size[0] // factor, size[1] // factor
 
 
+def within(size: Size, most_pixels: int) -> Size:
+    """The size under the least binning that leaves no more pixels."""
+    return binned_size(size, binning_for(size, most_pixels))
+
+
 def bin_pixels(images: Tensor, factor: int) -> Tensor:
+    if factor > 2 and images.stride(-3) == 1:  # with the channels last, whole rows add up far faster than blocks
+        rows = images[..., : images.shape[-2] // factor * factor, :].unflatten(-2, (-1, factor)).movedim(-4, -1)
+        return F.avg_pool2d(rows.mean(-3).movedim(-1, -3), (1, factor))
     return F.avg_pool2d(images, factor) if factor > 1 else images
 
 

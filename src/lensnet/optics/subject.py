@@ -7,7 +7,7 @@ from torch import Tensor
 
 from lensnet.optics.fourier import cosine_blur, size_of
 from lensnet.optics.framing import Box, scale_box
-from lensnet.optics.resampling import binned_size, binning_for, shrink
+from lensnet.optics.resampling import shrink, within
 
 # Tuned by eye on eight real cameras. Lengths are shares of the frame.
 _PIXELS, _BLUR = 128**2, 0.012
@@ -21,7 +21,7 @@ def find_subject(light: Tensor) -> Box | None:
     """The box around what stands out of the dark in C x H x W light. None for a scene that fills the frame."""
     if math.prod(size := size_of(light)) < FEWEST_PIXELS:
         return None
-    small = binned_size(size, binning_for(size, _PIXELS))
+    small = within(size, _PIXELS)
     side = math.sqrt(math.prod(small))
     glow = cosine_blur(shrink(light[None].float(), small).amax(1).cpu(), _BLUR * side)[0]
     surround, clutter, peak = glow.flatten().quantile(torch.tensor([0.5, 0.8, 0.999]))

@@ -14,12 +14,12 @@ from lensnet.optics.point_source import are_unlike, clean_psf, field_of_view, im
 from lensnet.optics.resampling import (
     MOST_PIXELS,
     binned_size,
-    binning_for,
     centre,
     is_same_frame,
     match_channels,
     radial_offsets,
     shrink,
+    within,
 )
 from lensnet.optics.subject import FEWEST_PIXELS
 from lensnet.optics.tone import from_srgb
@@ -109,7 +109,7 @@ class PsfDeconvolver(Reconstructor):
                     f"Give one that leaves from 8 a side to {_MOST_SOLVED // 10**6} million in all."
                 )
         else:
-            working = binned_size(finest, binning_for(finest, MOST_PIXELS))
+            working = within(finest, MOST_PIXELS)
             if self.settings.method == "auto" and not _holds_fine_detail(shrink(captures[:1], working)):
                 working = binned_size(working, 2)
         return self._at(captures, working, self.settings.method == "auto")
@@ -124,12 +124,15 @@ class PsfDeconvolver(Reconstructor):
 
     def subject(self, capture: Tensor) -> Box | None:
         """Whatever the method, so that all their pictures have one crop."""
-        finest = self._finest(capture)
-        if math.prod(working := binned_size(finest, binning_for(finest, MOST_PIXELS))) < FEWEST_PIXELS:
-            return None
+        _, scout = self.for_files_like(capture)
+        return scale_box(box, scout.coarse.sensor, size_of(capture)) if scout and (box := scout.subject()) else None
+
+    def for_files_like(self, capture: Tensor) -> tuple["PsfDeconvolver", SelfCalibration | None]:
+        """Itself, or its twin that undoes a gamma; and the scout that tells, if the capture is large enough."""
+        if math.prod(working := within(self._finest(capture), MOST_PIXELS)) < FEWEST_PIXELS:
+            return self, None
         scout = self._scout(capture, working)
-        scout = (self._without_gamma(capture, scout) or (self, scout))[1]
-        return (box := scout.subject()) and scale_box(box, scout.coarse.sensor, size_of(capture))
+        return self._without_gamma(capture, scout) or (self, scout)
 
     def _adapted(self, capture: Tensor, working: Size, still: bool, linear: bool) -> Deconvolver:
         """A small subject is solved again on finer pixels. For any other scene the PSF is refitted, if in doubt."""
@@ -146,7 +149,7 @@ class PsfDeconvolver(Reconstructor):
         if box:
             finest = self._finest(capture)
             most = min(_MOST_AROUND_SUBJECT, MOST_PIXELS * math.prod(frame) // (box[2] * box[3]))
-            fine = working if self.settings.binning else max(binned_size(finest, binning_for(finest, most)), working)
+            fine = working if self.settings.binning else max(within(finest, most), working)
             finer = source._at(capture, fine, real=False)
             solver = SubjectDeconvolver(plain, finer, scale_box(box, frame, fine), scout.clutter(box) * (not linear))
         else:
@@ -256,7 +259,7 @@ def binned_centre(size: Size, working: Size) -> tuple[float, float]:
 
 
 def _has_8_bits(image: Tensor) -> bool:
-    counts = image.flatten()[::49] * 255
+    counts = torch.atleast_2d(image)[..., ::7, ::7] * 255
     return bool(image.numel() and counts.max() <= 255 and (counts - counts.round()).abs().max() < 1e-3)
 
 

@@ -1,7 +1,6 @@
 """A scene at another distance than a camera was calibrated for: its PSF is the same pattern, at another scale."""
 
 import math
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -11,6 +10,7 @@ from lensnet.optics.operators import Gain, Operator
 from lensnet.optics.point_source import speckle
 from lensnet.optics.registration import peak_offset
 from lensnet.optics.resampling import pixel_centres, sample
+from lensnet.optics.separable import Separable
 from lensnet.solvers.conjugate import ConjugateGradients
 from lensnet.solvers.deconvolver import Deconvolver
 
@@ -21,39 +21,23 @@ _CLEAR_SPECKLE = 3.0  # standard deviations
 _MOST_MISFIT = 0.75  # of the misfit at the usual scale
 
 
-@dataclass(frozen=True)
-class Zoom(Operator):
+def zooming(scale: float, size: Size, device: torch.device) -> Operator:
     """About the frame's centre. Edges extend outwards."""
 
-    rows: Tensor
-    columns: Tensor
+    def matrix(length: int) -> Tensor:
+        places = pixel_centres((length, 1))
+        places[0] = (places[0] - length / 2) / scale + length / 2
+        return sample(torch.eye(length)[:, None, :, None], places).view(1, length, length).mT.to(device)
 
-    @classmethod
-    def by(cls, scale: float, size: Size, device: torch.device) -> "Zoom":
-        def matrix(length: int) -> Tensor:
-            down, across = pixel_centres((length, length))
-            places = torch.stack([(down - length / 2) / scale + length / 2, across])
-            return sample(torch.eye(length)[None, None], places)[0, 0].to(device)
-
-        return cls(*map(matrix, size))
-
-    @property
-    def sizes(self) -> tuple[Size, Size]:
-        return (size := (len(self.rows), len(self.columns))), size
-
-    def apply(self, images: Tensor, adjoint: bool) -> Tensor:
-        return self.rows.T @ images @ self.columns if adjoint else self.rows @ images @ self.columns.T
+    return Separable(*map(matrix, size))
 
 
 class Refocus:
     def __init__(self, inverse: Deconvolver) -> None:
         self.inverse, self.optics, camera = inverse, inverse.operator(), inverse.camera
-        psf, middle = (
-            camera.point_image().mean(0, keepdim=True)[None].cpu(),
-            torch.tensor(camera.sensor)[:, None, None] / 2,
-        )
-        offsets = pixel_centres(camera.sensor) - middle
-        self.patterns = speckle(torch.cat([sample(psf, offsets / scale + middle) for scale in _SCALES]), *_SPECKLE)
+        psf = camera.point_image().mean(0, keepdim=True)[None]
+        zoomed = [zooming(scale, camera.sensor, psf.device)(psf) for scale in _SCALES.tolist()]
+        self.patterns = speckle(torch.cat(zoomed), *_SPECKLE)
         frequencies = cosine_frequencies(camera.sensor).to(camera.noise)
         self.weights = ((frequencies > _MISFIT[0]) & (frequencies < _MISFIT[1])) / camera.noise[0]
 
@@ -91,5 +75,5 @@ class Refocus:
     def _zoom(self, scale: float) -> Operator:
         """The sensor's own shading and dust stay where they are."""
         flat = self.inverse.camera.flat
-        zoom = Zoom.by(scale, size_of(self.weights), self.weights.device)
+        zoom = zooming(scale, size_of(self.weights), self.weights.device)
         return Gain(flat) @ zoom @ Gain(1 / flat.clamp(min=1e-3)) if flat.numel() else zoom

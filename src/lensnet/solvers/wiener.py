@@ -1,7 +1,6 @@
 """The Wiener filter."""
 
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import torch
@@ -17,7 +16,6 @@ from lensnet.optics.fourier import (
     size_of,
     to_spectrum,
 )
-from lensnet.optics.matrix_spectrum import MatrixSpectrum
 from lensnet.optics.point_source import psf_kernel
 
 
@@ -50,16 +48,10 @@ class Wiener(nn.Module):
 
     def forward(self, captures: Tensor) -> Tensor:
         size = size_of(captures)
-        spectrum: Any
-        if torch.compiler.is_exporting():
-            spectrum = MatrixSpectrum.of_extended(captures, *map(_extension, size, self.fft_size))
-        else:
-            top, left = _margins(size, self.fft_size)
-            padding = left, self.fft_size[1] - size[1] - left, top, self.fft_size[0] - size[0] - top
-            padded = F.pad(captures.float(), padding, mode="replicate").mul_(
-                _window(size, self.fft_size, captures.device)
-            )
-            spectrum = to_spectrum(padded, self.fft_size)
+        top, left = _margins(size, self.fft_size)
+        padding = left, self.fft_size[1] - size[1] - left, top, self.fft_size[0] - size[0] - top
+        padded = F.pad(captures.float(), padding, mode="replicate").mul_(_window(size, self.fft_size, captures.device))
+        spectrum = to_spectrum(padded, self.fft_size)
         return from_spectrum(spectrum * torch.view_as_complex(self.gains), self.fft_size, self.field)
 
 
@@ -76,9 +68,3 @@ def _window(size: Size, fft_size: Size, device: torch.device) -> Tensor:
 def _taper(length: int, padded: int) -> np.ndarray:
     from_edge = np.minimum(np.arange(padded), np.arange(padded)[::-1])
     return np.sin(np.pi / 2 * np.minimum(from_edge / max((padded - length) // 2, 1), 1)) ** 2
-
-
-def _extension(length: int, padded: int) -> np.ndarray:
-    """Padding and taper along one axis, as a matrix."""
-    sources = (np.arange(padded) - (padded - length) // 2).clip(0, length - 1)
-    return np.eye(length)[sources] * _taper(length, padded)[:, None]

@@ -26,7 +26,7 @@ from lensnet.models.model import Model
 from lensnet.models.sources import published_psf
 from lensnet.networks.lite import LensNetLite
 from lensnet.networks.on_camera import CameraNetwork, OnCamera
-from lensnet.optics.resampling import binned_size, binning_for, usual_channels
+from lensnet.optics.resampling import binned_size, usual_channels, within
 from lensnet.simulation.photos import Photos
 from lensnet.solvers.deconvolver import Deconvolver, SolverSettings
 from lensnet.solvers.psf_deconvolver import SMALLEST_HALVED
@@ -197,7 +197,7 @@ class Job:
         if self.given is None:
             return None
         size = self.given.framing.capture_size
-        size = binned_size(size, binning_for(size, self.loss.settings.most_pixels))
+        size = within(size, self.loss.settings.most_pixels)
         size = binned_size(size, 1 + (math.prod(size) >= 4 * SMALLEST_HALVED))
         return self.given.module.deconvolver(SolverSettings(), size, usual_channels(self.given.framing.channels))
 

@@ -21,8 +21,9 @@ class Muon(torch.optim.Optimizer):
     `torch.optim.Muon` takes no convolutions, and works in bfloat16, which most CPUs only emulate.
     """
 
-    def __init__(self, weights: list[nn.Parameter], lr: float, weight_decay: float) -> None:
-        super().__init__(weights, {"lr": lr, "weight_decay": weight_decay})
+    def __init__(self, weights: list[nn.Parameter], lr: float, weight_decay: float, anchor: float = 0) -> None:
+        """With an `anchor`, weights decay at that rate to where they started, and not to 0."""
+        super().__init__(weights, {"lr": lr, "weight_decay": weight_decay, "anchor": anchor})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
@@ -36,7 +37,12 @@ class Muon(torch.optim.Optimizer):
             updates = _orthogonalise(gradients.lerp(momentum.lerp_(gradients, 1 - _MOMENTUM), _MOMENTUM))
             size = 0.2 * max(updates.shape[1:]) ** 0.5
             for weight, update in zip(weights, updates, strict=True):
-                weight.mul_(1 - group["lr"] * group["weight_decay"])
+                if not group["anchor"]:
+                    weight.mul_(1 - group["lr"] * group["weight_decay"])
+                elif "start" in (state := self.state[weight]):
+                    weight.lerp_(state["start"], group["lr"] * group["anchor"])
+                else:
+                    state["start"] = weight.clone()
                 weight.sub_(update.reshape(weight.shape), alpha=group["lr"] * size)
 
 
@@ -62,7 +68,7 @@ def make_optimizers(network: nn.Module, settings: TrainingSettings) -> list[torc
     matrices, rest = ([weight for weight in trained if (id(weight) in wide) == side] for side in (True, False))
     kind = torch.optim.Adam if settings.optimizer == "adam" else torch.optim.AdamW
     adam = partial(kind, lr=rate, betas=(0.9, settings.beta2), weight_decay=settings.weight_decay, fused=True)
-    muon = [Muon(matrices, rate, weight_decay=0.02)] if matrices else []
+    muon = [Muon(matrices, rate, 0.02, settings.anchor)] if matrices else []
     return [adam(rest), *muon, *(adam([{"params": weights, "pace": pace}]) for pace, weights in paces.items())]
 
 

@@ -23,6 +23,7 @@ class TrainingSettings:
     learning_rate: float = 1e-3
     beta2: float = 0.99
     weight_decay: float = 0.0  # of AdamW
+    anchor: float = 0.0  # the rate at which Muon's weights decay to their start
     schedule: Literal["linear", "cosine"] = "linear"
     gradient_clip: float = 0.005  # so low that no one small batch outweighs the others; 0 for none
     error: Literal["mse", "log-mse"] = "mse"
@@ -49,7 +50,7 @@ class TrainingSettings:
         require_range(self, 0, 1000, "ssim_weight", "lpips_weight", "feature_weight", "adversarial_weight")
         require_range(self, 0, 1e6, "epochs", "gradient_clip", "checkpoint_seconds")
         require_range(self, FEWEST_PIXELS, 1e8, "most_pixels", "frame_pixels")
-        require_range(self, 0, 1, "patched_share")
+        require_range(self, 0, 1, "patched_share", "anchor")
         require_range(self, 0, 100, "calibration_rounds")
 
 

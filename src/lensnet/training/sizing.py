@@ -20,7 +20,8 @@ _GPU_BATCH = 8
 _USUAL = 30.0  # core minutes, for which the sizes below were chosen
 _WIDTHS = {"udn": 3, "lenslessgan": 8}
 _WIDTH, _UDN_DEPTH, _FRAME_PIXELS = 16, 4, 16_000
-_MOST_ROUNDS, _FINE_TUNING_RATE = 4, 1.5e-3
+_MOST_ROUNDS, _MOST_STAGES = 4, 5
+_FINE_TUNING = {"learning_rate": 1.5e-3, "anchor": 0.3}
 # Under LensNet's steps TikNet diverges, as its batch normalisation is frozen.
 _BASELINE_RATES = {"tiknet": 5e-4, "mwdn": 5e-4, "lenslessgan": 5e-4, "flatnet": 1e-3, "udn": 1e-3}
 _ON_CAMERA = {
@@ -33,7 +34,7 @@ _ON_CAMERA = {
     "adversarial_weight": 0.0,
 }
 _SIZES = "batch_size", "width", "depth", "frame_pixels", "most_pixels"
-_CHOSEN = {*_ON_CAMERA, *_SIZES, "start", "learning_rate", "calibration_rounds", "patched_share", "poses"}
+_CHOSEN = {*_ON_CAMERA, *_SIZES, *_FINE_TUNING, "start", "calibration_rounds", "patched_share", "poses"}
 SIMULATED_EPOCH = 1000  # pairs
 
 Configure = Callable[[Mapping[str, Any]], tuple[TrainingSettings, Any]]  # the user's settings, over these defaults
@@ -64,7 +65,8 @@ def chosen_for(earlier: Model | None) -> dict[str, Any]:
 
 def _lite_at(network: LiteSettings, core_minutes: float) -> dict[str, Any]:
     chosen = {"calibration_rounds": min(int(core_minutes / 5), _MOST_ROUNDS), "patched_share": 0.75, "poses": True}
-    return chosen | ({"learning_rate": _FINE_TUNING_RATE} if network.width == WIDTH else {})
+    chosen["depth"] = min(round(network.depth * max(core_minutes / _USUAL, 1) ** 0.6), _MOST_STAGES)
+    return chosen | (_FINE_TUNING if network.width == WIDTH else {})
 
 
 def _published_at(method: str, core_minutes: float) -> dict[str, Any]:
