@@ -21,7 +21,7 @@ import lensnet
 from lensnet.io.reading import list_images
 from lensnet.io.writing import write_image
 
-FOLDER = 2000
+FOLDER = 500
 
 
 def command(title: str, *arguments: object) -> float:
@@ -34,6 +34,15 @@ def command(title: str, *arguments: object) -> float:
     seconds = time.perf_counter() - start
     print(f"{title:44} {seconds:6.2f} s {kilobytes / 1e6:5.2f} GB", flush=True)
     return seconds
+
+
+def write_large(folder: Path, *sources: Path) -> list[Path]:
+    """Each enlarged to about 12 megapixels."""
+    paths = [folder / f"large-{number}.tiff" for number in range(len(sources))]
+    for path, image in zip(paths, map(lensnet.Reader(), sources), strict=True):
+        factor = round((12e6 / image.shape[0] / image.shape[1]) ** 0.5)
+        write_image(path, cv2.resize(image, None, fx=factor, fy=factor))
+    return paths
 
 
 def onnx_beside_pytorch(model: Path, exported: Path, capture: Path) -> None:
@@ -58,9 +67,7 @@ def main() -> None:
     captures, model = list_images(options.pairs / "lensless"), lensnet.load(options.model)
     with tempfile.TemporaryDirectory() as temporary:
         folder, image = Path(temporary), model.reader(captures[0])
-        large = round((12e6 / image.shape[0] / image.shape[1]) ** 0.5)
-        for name, source in (("large.tiff", captures[0]), ("large-psf.tiff", options.psf)):
-            write_image(folder / name, cv2.resize(model.reader(source), None, fx=large, fy=large))
+        large, large_psf = write_large(folder, captures[0], options.psf)
         (folder / "many").mkdir()
         for number in range(FOLDER):
             shutil.copy(source := captures[number % len(captures)], folder / "many" / f"{number}{source.suffix}")
@@ -69,16 +76,9 @@ def main() -> None:
         command("--help", "--help")
         command("info, a model", "info", options.model)
         command("reconstruct --psf, one capture", "reconstruct", captures[0], "--psf", options.psf, *out)
-        command(
-            "reconstruct --psf, 12 megapixels",
-            "reconstruct",
-            folder / "large.tiff",
-            "--psf",
-            folder / "large-psf.tiff",
-            *out,
-        )
+        command("reconstruct --psf, 12 megapixels", "reconstruct", large, "--psf", large_psf, *out)
         one = command("reconstruct --model, one capture", "reconstruct", captures[0], *by_model, *out)
-        command("reconstruct --model, 12 megapixels", "reconstruct", folder / "large.tiff", *by_model, *out)
+        command("reconstruct --model, 12 megapixels", "reconstruct", large, *by_model, *out)
         many = command(f"reconstruct --model, {FOLDER} captures", "reconstruct", folder / "many", *by_model, *out)
         own = race({"": lambda: model(image)}, 100)[""]
         print(f"  {own * FOLDER / (many - one):.0%} of the model's own rate of {1 / own:.1f} frames a second")

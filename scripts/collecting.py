@@ -3,7 +3,7 @@
     python scripts/collecting.py DATA page [--steps 600]    # a camera films Chromium, against perfect pairs
     python scripts/collecting.py DATA patterns [CAMERA...]  # designed patterns against photographs
 
-DATA holds photos/, flickr/, diffusercam/psf.png, cameras/mwdns/psf.png and cameras/tape/psf_sample.tif.
+DATA holds photos/ (174 or more), diffusercam/psf.png, cameras/mwdns/psf.png and cameras/tape/psf_sample.tif.
 """
 
 import argparse
@@ -56,7 +56,8 @@ def write_stills(folder: Path, scenes: dict, camera: SimulatedCamera, shown=lamb
 def write_test(data: Path, pairs: Path, camera: SimulatedCamera, shown=lambda scene: scene) -> Path:
     """Single frames of photographs that nothing was trained on, at the exposure that the pairs were taken at."""
     size = read_image(list_images(pairs / "lensed")[0]).shape[:2]
-    scenes = {name: make(size) for name, make in make_playlist(TEST_PAIRS, data / "flickr").items()}
+    last = list(make_playlist(len(list_images(data / "photos")), data / "photos").items())[-TEST_PAIRS:]
+    scenes = {name: make(size) for name, make in last}
     return write_stills(pairs.with_name(f"{pairs.name}-test"), scenes, camera, shown)
 
 

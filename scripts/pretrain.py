@@ -1,17 +1,20 @@
 """Makes the weights that `lensnet-lite` starts from, on photographs seen through masks that do not exist.
 
-python scripts/pretrain.py PHOTOS src/lensnet/networks/lite.safetensors [MINUTES]
+    python scripts/pretrain.py PHOTOS src/lensnet/networks/lite.safetensors --steps 8285
+    python scripts/pretrain.py PHOTOS src/lensnet/networks/lite.safetensors --steps 11000 --cameras 96 --further
 
-PHOTOS also holds credits.csv, whose column `author` goes into the file's metadata. The shipped weights took 45 minutes
-of one CPU core.
+These two made the shipped weights, in 45 and 60 minutes of one CPU core. PHOTOS also holds credits.csv, whose column
+`author` goes into the file's metadata.
 """
 
+import argparse
 import copy
 import csv
+import math
 import os
-import sys
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -41,10 +44,10 @@ from lensnet.training.loss import Loss
 from lensnet.training.optimizer import learning_rate
 from lensnet.training.process_group import ProcessGroup
 from lensnet.training.settings import TrainingSettings
+from lensnet.training.starting_weights import start_from_shipped
 
 SENSOR, FIELD, FFT_SIZE, VIEW, PHOTO = (96, 144), (80, 120), (128, 192), (128, 192), (288, 288)
-CAMERAS, BATCH, DEPTH = 192, 64, 5  # for a GPU
-SETTINGS = TrainingSettings(error="log-mse", ssim_weight=0.03, learning_rate=3e-3)
+SETTINGS = TrainingSettings(error="log-mse", ssim_weight=0.03)
 
 
 class EveryStage(LensNetLite):
@@ -120,37 +123,54 @@ def photographers(folder: Path) -> dict[str, str]:
         return {"photographs by": "; ".join(sorted({row["author"] for row in csv.DictReader(file)}))}
 
 
-def main(folder: str, output: str, minutes: str = "8.5") -> None:
-    credit = photographers(Path(folder))
-    torch.manual_seed(0)
+def read_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("output", type=Path)
+    budget = parser.add_mutually_exclusive_group(required=True)
+    for name in ("--steps", "--minutes"):
+        budget.add_argument(name, type=float, default=math.inf)
+    for name, usual in {"--cameras": 64, "--batch": 3, "--depth": 3}.items():
+        parser.add_argument(name, type=int, default=usual)
+    parser.add_argument("--further", action="store_true", help="go on from the shipped weights, on other cameras")
+    return parser.parse_args()
+
+
+def main() -> None:
+    options = read_options()
+    credit, size, cameras = photographers(options.photos), options.batch, options.cameras
+    settings = replace(SETTINGS, learning_rate=2e-3 if options.further else 3e-3)
+    torch.manual_seed(int(options.further))
     torch.set_num_threads(1)
     torch.backends.cudnn.benchmark = True
-    photos = [cover(read_photo(path), PHOTO).half() for path in list_photos(folder)]
-    inverses = [copy.deepcopy(inverse) for inverse in in_workers(lambda: random_inverse(photos), CAMERAS)]
+    photos = [cover(read_photo(path), PHOTO).half() for path in list_photos(options.photos)]
+    inverses = [copy.deepcopy(inverse) for inverse in in_workers(lambda: random_inverse(photos), cameras)]
 
     def random_batch() -> tuple[int, Tensor, Tensor]:
-        inverse = inverses[number := random_index(CAMERAS)]
-        light = inverse.prior.support * torch.stack([random_light(photos) for _ in range(BATCH)])
-        shown = light * (1 + spread(0.01 * torch.randn(BATCH, 3, 4, 6), FIELD))
+        inverse = inverses[number := random_index(cameras)]
+        light = inverse.prior.support * torch.stack([random_light(photos) for _ in range(size)])
+        shown = light * (1 + spread(0.01 * torch.randn(size, 3, 4, 6), FIELD))
         return number, Simulator(inverse.camera).measure(shown), light.clamp(0, 1).half()
 
     batches, device, losses = in_workers(random_batch, 10**9), choose_device(), []
     on_device = [copy.deepcopy(inverse).to(device) for inverse in inverses]
-    network = EveryStage(inverses[0], LiteSettings(depth=DEPTH))
+    network = EveryStage(inverses[0], LiteSettings(depth=options.depth))
+    if options.further:
+        start_from_shipped(network)
     network.camera_changes.requires_grad_(False)
-    learner = Learner(network, 3, Loss(SETTINGS), ProcessGroup(device), uses_bfloat16("auto", device))
-    for step, done in enumerate(Budget(deadline=time.monotonic() + 60 * float(minutes)).fractions(), 1):
+    learner = Learner(network, 3, Loss(settings), ProcessGroup(device), uses_bfloat16("auto", device))
+    for step, done in enumerate(Budget(options.steps, time.monotonic() + 60 * options.minutes).fractions(), 1):
         number, measurements, pictures = next(batches)
         network.inverse = on_device[number]
         network.settings = LiteSettings(solver_iterations=(1, 1, 1, 3)[random_index(4)])
-        batch = measurements.to(device), pictures.to(device).float().repeat(DEPTH, 1, 1, 1)
-        losses.append(learner.update([batch], learning_rate(SETTINGS, step, done)))
+        batch = measurements.to(device), pictures.to(device).float().repeat(options.depth, 1, 1, 1)
+        losses.append(learner.update([batch], learning_rate(settings, step, done)))
         if step % 250 == 0:
             print(f"step {step}: loss {sum(losses[-250:]) / 250:.5f}", flush=True)
     shared = {"step_gains": network.step_gains} | network.refiners.state_dict(prefix="refiners.")
-    save_file({name: weight.detach().half().contiguous() for name, weight in shared.items()}, output, credit)
-    print(f"{len(losses)} steps of {BATCH} scenes")
+    save_file({name: weight.detach().half().contiguous() for name, weight in shared.items()}, options.output, credit)
+    print(f"{len(losses)} steps of {size} scenes")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

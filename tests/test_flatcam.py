@@ -71,6 +71,8 @@ def test_what_does_not_fit_is_named(rig, tmp_path):
     path, arrays, _, captures = rig
     with pytest.raises(ImageError, match="covers the middle 88x106"):
         lensnet.reconstruct(captures[0][::2, ::2], psf=path)
+    with pytest.raises(SettingsError, match="Run it with lensnet"):
+        lensnet.export(path, tmp_path / "a.onnx", capture=captures[0])
     transposed = {name: value.T for name, value in arrays.items() if name[1] == "1"}
     for fault, changed in {
         "lacks Q1b": {name: value for name, value in arrays.items() if name != "Q1b"},

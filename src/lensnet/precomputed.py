@@ -23,7 +23,9 @@ class Precomputed[T]:
         if module.training or torch.is_grad_enabled():
             self._state = None  # fused optimisers change weights without raising their versions
             return compute()
-        tensors = chain(module.parameters(), module.buffers())
+        # `parameters()` builds each one's name, which would take milliseconds of every frame.
+        parts = (chain(part._parameters.values(), part._buffers.values()) for part in module.modules())
+        tensors = (tensor for part in parts for tensor in part if tensor is not None)
         state = [(tensor.data_ptr(), 0 if tensor.is_inference() else tensor._version) for tensor in tensors]
         if state != self._state:
             self._value, self._state = compute(), state

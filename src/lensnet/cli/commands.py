@@ -193,10 +193,10 @@ def export(
 
 @command
 def info(
-    path: Annotated[Path, Argument(metavar="PATH", help="A model file, an image, a video or pairs.")],
+    path: Annotated[Path, Argument(metavar="PATH", help="A file or a folder.")],
     **options: Unpack[declared.Reading],
 ) -> None:
-    """Describe a model file, an image, a video or a set of pairs."""
+    """Describe a model, an image, a video, pairs, a set of PSFs or a FlatCam's calibration."""
     display.show_description(_imported("info")(path, **options))
 
 

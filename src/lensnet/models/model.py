@@ -120,8 +120,9 @@ class Model:
             return
         if not past.solver and (adapted := self.module.adapted_to(tensor, past.still, self.display.linear)) != solver:
             solver, (measurement, scale) = adapted, adapted.preprocess(tensor)
-        if watched := solver.watched():
-            past.mender = past.mender or Mender(watched)
+        if past.mender is None and (watched := solver.watched()):
+            past.mender = Mender(watched)
+        if past.mender:
             measurement, changes = past.mender(measurement, str(name))
             past.tell(changes)
         past.solver, steps = solver, solver.steps(measurement, scale, past.light)

@@ -76,6 +76,12 @@ def cosine_frequencies(size: Size) -> Tensor:
     return torch.hypot(rows[:, None], columns)
 
 
+def coarsest_block(size: Size, count: int) -> Size:
+    """The rows and columns that hold about so many of the lowest cosine frequencies."""
+    share = min(math.sqrt(count / math.prod(size)), 1)
+    return max(round(share * size[0]), 1), max(round(share * size[1]), 1)
+
+
 def fourier_frequencies(size: Size) -> Tensor:
     """Cycles per pixel of each coefficient of `rfft2`."""
     return torch.hypot(torch.fft.fftfreq(size[0])[:, None], torch.fft.rfftfreq(size[1]))

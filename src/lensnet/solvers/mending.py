@@ -39,13 +39,12 @@ class Mender:
 
     def __call__(self, measurement: Tensor, name: str) -> tuple[Tensor, dict[str, str]]:
         """Also each change that it made, with a sentence on it."""
-        refocus = self.inverse.kept(Refocus)
         if self.frames % _FRAMES_BETWEEN == 0:
-            self.scale = refocus.find_scale(measurement)
+            self.scale = self.inverse.kept(Refocus).find_scale(measurement)
         self.frames += 1
         if self.scale == 1:
             return self._cleaned(measurement, name)
-        measurement, changes = self._cleaned(refocus.undone(measurement, self.scale), name)
+        measurement, changes = self._cleaned(self.inverse.kept(Refocus).undone(measurement, self.scale), name)
         sentence = (
             f"{name} shows a scene {'nearer' if self.scale > 1 else 'further'} than the model's, and was refocused."
         )

@@ -1,13 +1,22 @@
 """Tells, cheaply, a measurement that is unlike those which a camera was calibrated on."""
 
 import math
+from functools import lru_cache
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lensnet.optics.camera import Camera, mean_level
-from lensnet.optics.fourier import Size, cosine_basis, cosine_frequencies, from_cosine, size_of, to_cosine
+from lensnet.optics.fourier import (
+    Size,
+    coarsest_block,
+    cosine_basis,
+    cosine_frequencies,
+    from_cosine,
+    size_of,
+    to_cosine,
+)
 from lensnet.optics.surround import Surround
 from lensnet.solvers.prior import Prior
 
@@ -29,8 +38,7 @@ class Novelty(nn.Module):
 
     def __init__(self, channels: int, sensor: Size) -> None:
         super().__init__()
-        share = min(math.sqrt(_COARSE_COEFFICIENTS / math.prod(sensor)), 1)
-        self.block: Size = (max(round(share * sensor[0]), 1), max(round(share * sensor[1]), 1))
+        self.block = coarsest_block(sensor, _COARSE_COEFFICIENTS)
         self.register_buffer("meters", torch.zeros(math.prod(_PLACES) + 2, math.prod(self.block)))
         self.register_buffer("offsets", torch.zeros(math.prod(_PLACES) + 2))
         self.register_buffer("level", torch.ones(()))
@@ -42,10 +50,8 @@ class Novelty(nn.Module):
 
     def noise(self, camera: Camera, measurements: Tensor) -> Tensor:
         """N x C x 2, above 1 where detail is stronger than it ever was. Compression shows in the coarser band."""
-        frequencies = cosine_frequencies(camera.sensor).to(camera.noise)
-        bands = torch.stack([(frequencies > FINE) & (frequencies < 2 * FINE), frequencies >= 2 * FINE], 2)
         power = to_cosine(measurements).square() / (camera.noise * camera.growth(measurements))
-        return power.flatten(2) @ bands.flatten(0, 1).float() / self.noise_limits
+        return power.flatten(2) @ _bands(camera.sensor, power.device) / self.noise_limits
 
     def fit(self, camera: Camera, prior: Prior, measurements: Tensor) -> None:
         self.level = 0.5 * mean_level(measurements).median()
@@ -78,6 +84,12 @@ class Novelty(nn.Module):
         rows, columns = (cosine_basis(n, measurements.device)[:few] for n, few in sides)
         spectra = (rows @ measurements.mean(1) @ columns.T).flatten(1)
         return spectra / mean_level(measurements).view(-1, 1).clamp(min=self.level)
+
+
+@lru_cache(maxsize=4)
+def _bands(sensor: Size, device: torch.device) -> Tensor:
+    frequencies = cosine_frequencies(sensor).flatten()
+    return torch.stack([(frequencies > FINE) & (frequencies < 2 * FINE), frequencies >= 2 * FINE], 1).float().to(device)
 
 
 def coarse_basis(camera: Camera, block: Size) -> Tensor:

@@ -6,7 +6,7 @@ from functools import reduce
 import torch
 from torch import Tensor, nn
 
-from lensnet.optics.fourier import Size, cosine_basis, from_cosine, power_spectrum
+from lensnet.optics.fourier import Size, coarsest_block, cosine_basis, from_cosine, power_spectrum
 from lensnet.optics.operators import Operator
 
 _COARSE_COEFFICIENTS = 576
@@ -25,8 +25,7 @@ class Preconditioner(nn.Module):
 
     def __init__(self, channels: int, field: Size) -> None:
         super().__init__()
-        share = min(math.sqrt(_COARSE_COEFFICIENTS / math.prod(field)), 1)
-        self.block: Size = (max(round(share * field[0]), 1), max(round(share * field[1]), 1))
+        self.block = coarsest_block(field, _COARSE_COEFFICIENTS)
         self.register_buffer("coarse", torch.zeros(channels, math.prod(self.block), math.prod(self.block)))
         self.register_buffer("fine", torch.zeros(channels, *field))
 
