@@ -1,3 +1,5 @@
+import math
+
 import cv2
 import numpy as np
 import pytest
@@ -6,8 +8,11 @@ from cameras import SIZE, read_all, simulate, write_all
 from torch.utils.data import TensorDataset
 
 import lensnet
+from lensnet.calibration.fit import _first_stage
 from lensnet.calibration.psf_fit import fit_psf
 from lensnet.calibration.refinement import pixel_gains
+from lensnet.calibration.survey import survey_pairs
+from lensnet.data.layouts import open_pairs
 from lensnet.devices import seeded
 from lensnet.errors import PairsError
 from lensnet.io.reading import read_image
@@ -115,6 +120,12 @@ def test_one_dark_real_pair_does_not_spoil_its_psf(shared, tmp_path):
     options = {"pairs": (captures[3:], scenes[3:]), "fit_gain": True, "region": (60, 62, 210, 380)}
     alone = lensnet.evaluate(psf=folder / "psf.png", **options).region.psnr
     assert lensnet.evaluate(model=tmp_path / "m.safetensors", **options).region.psnr > alone - 0.3
+
+
+def test_a_coarse_real_camera_keeps_its_one_exposure(shared):
+    survey = survey_pairs(open_pairs(shared / "data/diffusercam/train"), most_pixels=2700)
+    with seeded(0):
+        assert not _first_stage(survey.sample, math.inf, srgb=False).exposure_varies
 
 
 def test_a_psf_helps_six_pairs_and_another_cameras_is_not_used(camera, tmp_path):

@@ -29,7 +29,8 @@ from lensnet.solvers.novelty import Novelty
 from lensnet.solvers.prior import Prior
 
 _CHUNK = 8
-_STEADY = 0.06  # the median departure of the pairs' gains; real pairs at one exposure have up to 0.05
+# The median departure of the pairs' gains. Real pairs at one exposure have 0.05, and 0.065 on a very coarse sensor.
+_SUSPECT, _STEADY = 0.06, 0.08
 _ROUGH = 0.2  # the relative error that one PSF leaves of the DiffuserCam's captures
 _TOO_ROUGH, _FEWEST_FOR_ROUGH = 0.6, 3  # of that, and pairs: a fit to fewer makes such a camera worse than its PSF
 _STRAIGHT = 0.9  # the power of a sensor's curve; the DiffuserCam's is 0.95
@@ -58,7 +59,7 @@ def fit_camera(survey: Survey, deadline: float = math.inf, report: Reporter = si
     sample = survey.sample
     fit = _first_stage(sample, deadline, srgb=False)
     # A gamma bends a linear fit's sensor curve, or passes for an exposure that varies.
-    suspect = fit.exposure_varies or fit.gain_scatter() > _STEADY or fit.camera.sensor_power < _STRAIGHT
+    suspect = fit.exposure_varies or fit.gain_scatter() > _SUSPECT or fit.camera.sensor_power < _STRAIGHT
     if (suspect or sample.screen.gamma != 1) and sample.captures.max() <= 1:
         alike = replace(sample, screen=replace(sample.screen, gamma=SCREEN_GAMMA))  # scenes that are encoded too
         encoded = _first_stage(alike, deadline, srgb=True)
