@@ -71,7 +71,7 @@ class _Residual(nn.Module):
         self.first, self.second = nn.Conv2d(width, width, 3, padding=1), nn.Conv2d(width, width, 3, padding=1)
 
     def forward(self, features: Tensor) -> Tensor:
-        return features + self.second(self.first(features).relu_())
+        return self.second(self.first(features).relu_()).add_(features)
 
 
 class Refiner(nn.Module):
@@ -97,10 +97,11 @@ class Refiner(nn.Module):
         levels = []
         for level, (enter, encoder) in enumerate(zip([self.enter, *self.downs], self.encoders, strict=True)):
             features = enter(features)
-            features = encoder(features + memory[level] if memory else features)
+            features = encoder(features.add_(memory[level]) if memory else features)
             levels.append(features)
         for level in (1, 0):
-            levels[level] = self.decoders[level](levels[level] + F.pixel_shuffle(self.ups[level](levels[level + 1]), 2))
+            coarser = F.pixel_shuffle(self.ups[level](levels[level + 1]), 2)
+            levels[level] = self.decoders[level](coarser.add_(levels[level]))
         return 0.1 * centre(F.pixel_shuffle(self.leave(levels[0]), 2), (height, width)).float().contiguous(), levels
 
 
@@ -184,7 +185,7 @@ class LensNetLite(CameraNetwork):
                     residual = to_cosine(measurements / scale - operator(light))
                 descent = support * back_projection.adjoint(from_cosine(residual / camera.noise))
                 step = support * from_cosine(gain * precondition(to_cosine(descent)))
-                light = light + _FIRST_STEP * step
+                light = light.add(step, alpha=_FIRST_STEP)
                 images = torch.cat([match_channels(4 * light - 1.5, 3), match_channels(10 * step, 3), context], 1)
                 with torch.autocast(device, torch.bfloat16, enabled=reduced):
                     change, memory = refiner(pose.taken(images), memory)

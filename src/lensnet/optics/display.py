@@ -103,7 +103,7 @@ def develop(
     pictures = camera.visible(light) if positions is None else sample(light, positions)
     if exposure is not None and camera.output_correction.numel():
         detail, surround = camera.output_correction  # what all scenes share: a screen's edge, texture and surround
-        pictures = detail * pictures + surround * camera.visible(light).mean((2, 3), keepdim=True)
+        pictures = (detail * pictures).addcmul_(surround, camera.visible(light).mean((2, 3), keepdim=True))
     # Enlarging is several times faster with the channels last, which is also how files want them.
     pictures = resize(pictures.clone(memory_format=torch.channels_last), size)
     return pictures.clamp_(0, None if exposure is None else 1)

@@ -16,7 +16,7 @@ from lensnet.solvers.deconvolver import Deconvolver
 
 _SCALES = torch.linspace(0.9, 1.1, 41)
 _SPECKLE, _MISFIT = (0.05, 0.25), (0.02, 0.12)  # cycles a pixel in which each is read
-_LEAST_CHANGE = 0.012  # of the scale: twice the scatter of its reading from the speckle of DiffuserCam captures
+_LEAST_SHIFT = 1.4  # pixels at the frame's edge: twice the scatter of the speckle's reading in DiffuserCam captures
 _CLEAR_SPECKLE = 3.0  # standard deviations
 _MOST_MISFIT = 0.75  # of the misfit at the usual scale
 
@@ -45,7 +45,8 @@ class Refocus:
         """1 unless another explains it far better. The speckle of its spectrum says where to look, at little cost."""
         likeness = self.patterns @ speckle(measurement, *_SPECKLE)[0]
         scale = float(_SCALES[likeness.argmax()])
-        if abs(scale - 1) < _LEAST_CHANGE or not likeness.max() * math.sqrt(self.patterns.shape[1]) > _CLEAR_SPECKLE:
+        shift = abs(scale - 1) * max(size_of(measurement)) / 2
+        if shift < _LEAST_SHIFT or not likeness.max() * math.sqrt(self.patterns.shape[1]) > _CLEAR_SPECKLE:
             return 1
         usual, misfit = self._misfit(measurement, 1), self._misfit(measurement, scale)
         if misfit > usual:
