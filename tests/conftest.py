@@ -1,3 +1,4 @@
+import gc
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -8,9 +9,12 @@ from cameras import SIZE, simulate
 from filming import find_chromium
 
 import lensnet
+from lensnet.cli import _keep_freed_memory
 from lensnet.cli.commands import app
 
 torch.set_num_threads(1)  # the tensors are small, so two test processes use the cores better
+_keep_freed_memory()
+gc.freeze()  # as the command line does: PyTorch's objects are not worth searching again and again
 
 
 @pytest.fixture(scope="session")

@@ -16,6 +16,7 @@ from lensnet.optics.fourier import circular_filter
 from lensnet.optics.resampling import to_tensor
 from lensnet.simulation.scenes import procedural_scene
 from lensnet.training import frame_rate
+from lensnet.training.optimizer import Muon
 from lensnet.training.pass_through import pass_through
 from lensnet.training.process_group import ProcessGroup
 from lensnet.training.recipes import RECIPES
@@ -85,6 +86,16 @@ def test_sizes_grow_with_the_budget_to_the_published_ones():
     on_gpu = settings_for("lensnet", {"minutes": 10}, device="cuda")
     assert on_gpu[1].width > small[1].width and on_gpu[0].batch_size > small[0].batch_size
     assert settings_for("lensnet", {"minutes": 10}, {"width": 5})[1].width == 5
+    assert [settings_for("lensnet-lite", {"minutes": minutes})[1].depth for minutes in (10, 45, 1000)] == [3, 4, 5]
+
+
+def test_an_anchor_draws_weights_back_to_their_start():
+    weight = torch.nn.Parameter(torch.ones(8, 8))
+    weight.grad, optimizer = torch.zeros(8, 8), Muon([weight], 0.5, weight_decay=0.5, anchor=1)
+    optimizer.step()
+    weight.data += 4
+    optimizer.step()
+    assert torch.allclose(weight, torch.tensor(3.0))
 
 
 @pytest.mark.parametrize("method", NETWORKS)
