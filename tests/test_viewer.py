@@ -316,7 +316,7 @@ def test_a_live_camera_gives_its_psf_dark_frame_and_newest_picture(page, serve, 
 
     shown[0] = read_image("capture.png")
     page.click("text=Keep frame")
-    solved(page, "frame-1.npy", "--dark")
+    solved(page, "frame-1.tiff", "--dark")
     for button, image in (("#save-psf", "psf.png"), ("#save-capture", "capture.png")):
         assert np.allclose(read_image(saved(page, button, "raw.tiff")), 0.5 * read_image(image) + glow, atol=1e-5)
     expected = lensnet.reconstruct("capture.png", psf="psf.png")
