@@ -21,7 +21,7 @@ import lensnet
 from lensnet.io.reading import list_images
 from lensnet.io.writing import write_image
 
-FOLDER = 500
+FOLDER = 2000
 
 
 def command(title: str, *arguments: object) -> float:

@@ -58,11 +58,15 @@ def save_figure(figure: Figure, path: Path) -> None:
     write_result(path, buffer.getvalue())
 
 
+def showable(image: np.ndarray) -> np.ndarray:
+    """Grey or RGB: other bands are averaged."""
+    return image if np.atleast_3d(image).shape[2] in (1, 3) else image.mean(2, keepdims=True)
+
+
 def show_image(axes: Axes, image: np.ndarray, title: str) -> None:
     step = max(image.shape[1] // _WIDEST, 1)
     extent = 0, image.shape[1], image.shape[0], 0
-    image = image if np.atleast_3d(image).shape[2] in (1, 3) else image.mean(2)
-    axes.imshow(image[::step, ::step].clip(0, 1).squeeze(), cmap="gray", vmin=0, vmax=1, extent=extent)
+    axes.imshow(showable(image)[::step, ::step].clip(0, 1).squeeze(), cmap="gray", vmin=0, vmax=1, extent=extent)
     axes.set_title(title, fontsize=10, parse_math=False)
     axes.set_axis_off()
 

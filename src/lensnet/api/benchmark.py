@@ -39,6 +39,7 @@ from lensnet.models.sources import published_psf
 from lensnet.optics.fourier import Size
 from lensnet.optics.resampling import to_array, to_tensor
 from lensnet.options import BenchmarkOptions, Placing, among, takes_options
+from lensnet.report import showable
 from lensnet.solvers.deconvolver import SOLVERS
 from lensnet.training.checkpoint import checkpoint_path
 from lensnet.training.process_group import ProcessGroup
@@ -219,7 +220,7 @@ def _score(
             if isinstance(made, Comparison):
                 seconds.append(made.seconds)
                 if pair in examples:
-                    write_picture(place / examples[pair], _showable(to_array(made.picture[0])))
+                    write_picture(place / examples[pair], showable(to_array(made.picture[0])))
             yield pair, made
 
     row = Row(name, score(watched(), testing, name, None, lpips, report).as_dict())
@@ -262,10 +263,6 @@ def _publish(folder: Path, rows: list[Row], run: dict[str, Any], training: Pairs
 
 def _as_scored(scene: Image, size: Size, protocol: Protocol) -> Image:
     if scene.shape[:2] == size:
-        return _showable(scene)
+        return showable(scene)
     box = protocol.region if protocol.region_source == FROM_PICTURES else (0, 0, *size)
-    return _showable(to_array(placed(to_tensor(scene)[None], box, size)[0]))
-
-
-def _showable(image: Image) -> Image:
-    return image if image.shape[2] in (1, 3) else image.mean(2, keepdims=True)
+    return showable(to_array(placed(to_tensor(scene)[None], box, size)[0]))

@@ -223,10 +223,10 @@ class PsfDeconvolver(Reconstructor):
 
     def _black_on_frame(self, black: Tensor, size: Size) -> Tensor:
         """One that was cut as the PSF was has its usual level beyond the cut."""
-        if size_of(black) != size_of(self.point_source):
+        if not (self._cropped.get(size) and size_of(black) == size_of(self.point_source)):
             return black
         level = black.flatten(1).median(1).values[:, None, None]
-        return self._on_frame(black - level, size) + level if self._cropped.get(size) else black
+        return centre(black - level, size) + level
 
     def _is_cropped(self, capture: Tensor, mismatch: str) -> bool | None:
         """Whether the PSF has the capture's pixels on another frame, and not its frame at another resolution."""

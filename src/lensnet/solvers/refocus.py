@@ -34,7 +34,7 @@ def zooming(scale: float, size: Size, device: torch.device) -> Operator:
 
 class Refocus:
     def __init__(self, inverse: Deconvolver) -> None:
-        self.inverse, self.optics, camera = inverse, inverse.operator(), inverse.camera
+        self.inverse, self.optics, camera = inverse, inverse.kept(Deconvolver.operator), inverse.camera
         psf = camera.point_image().mean(0, keepdim=True)[None]
         zoomed = [zooming(scale, camera.sensor, psf.device)(psf) for scale in _SCALES.tolist()]
         self.patterns = speckle(torch.cat(zoomed), *_SPECKLE)

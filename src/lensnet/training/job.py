@@ -117,7 +117,7 @@ class Job:
         convolves = self.recipe.needs_convolution(settings, self.network_settings)
         survey = survey_pairs(pairs, settings.most_pixels, convolves, known)
         if settings.start == "calibrated" and not convolves and survey.matcher is None:  # there is no camera to fit
-            batch_size = max(settings.batch_size, self.recipe.training.get("batch_size", 1))
+            batch_size = max(settings.batch_size, self.recipe.training["batch_size"])
             self.loss.settings = replace(settings, start="raw", batch_size=batch_size)
         return survey
 

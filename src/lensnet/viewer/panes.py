@@ -128,8 +128,9 @@ class Pane:
             raise SettingsError("This capture has no true scene. Add one.")
         scene = scene_reader([stored := stored_file(file.path)])(stored)
         options, model = checked(view.options, ADJUSTING), self.bench.require_camera().model
-        saved, size = model.display.crop_box, model.framing.picture_size(to_tensor(self.bench.image(shot)))
-        own_box = scale_box(cast(Box, saved), size, scene.shape[:2]) if saved else ()
+        if own_box := model.display.crop_box:
+            size = model.framing.picture_size(to_tensor(self.bench.image(shot)))
+            own_box = scale_box(cast(Box, own_box), size, scene.shape[:2])
         display = Display(options.get("crop", False), gamma=options.get("gamma", 1), crop_box=own_box)
         box = model.view(to_tensor(self.bench.image(shot))[None], scene.shape[:2]) if display.crop else None
         return to_array(display.apply(to_tensor(scene), box))
